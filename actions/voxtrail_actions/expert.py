@@ -1,0 +1,5 @@
+"""Tools that find, segment and register."""
+
+from voxtrail_actions.base import Action
+
+EXPERT_ACTIONS: tuple[type[Action], ...] = ()

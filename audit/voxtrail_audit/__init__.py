@@ -1,0 +1,1 @@
+"""Write, read, seal and verify trajectories."""

@@ -1,0 +1,35 @@
+"""What commands have in common."""
+
+import json
+import unicodedata
+from typing import Annotated
+
+import typer
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]
+SlicerOption = Annotated[
+    str | None,
+    typer.Option(
+        "--slicer",
+        envvar="VOXTRAIL_SLICER",
+        metavar="PATH|URL",
+        help="Launch desktop Slicer from PATH, or attach to a running bridge. Default: headless Slicer.",
+    ),
+]
+
+
+def new_app() -> typer.Typer:
+    """With one command it is that command; with several, a group."""
+    return typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def printable(text: str) -> str:
+    """Text from a model, a file or a user, with anything that a terminal would obey spelt out."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs") and char not in "\n\t" else char
+        for char in text
+    )
