@@ -32,6 +32,8 @@ class HeaderEntry(Value):
     allowed: tuple[str, ...]
     #: A named change to the standard actions, if any.
     protocol: str | None = None
+    #: The longest side of a sheet, in pixels.
+    sheet_px: int = 1024
     budget: Budget
     reader: ReaderInfo
     software: dict[str, str]
