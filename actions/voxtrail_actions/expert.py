@@ -1,5 +1,149 @@
 """Tools that find, segment and register."""
 
-from voxtrail_actions.base import Action
+from typing import Literal, Self
 
-EXPERT_ACTIONS: tuple[type[Action], ...] = ()
+from pydantic import Field, model_validator
+
+from voxtrail_actions.base import Action, Id, Label
+from voxtrail_actions.expert_results import Candidates, DerivedSeries, Registration, Segment, SegmentMeasures
+from voxtrail_actions.places import Box, Place
+from voxtrail_actions.primitive import Intensity
+
+
+class ExpertAction(Action):
+    layer = "expert"
+
+
+class FindCandidates(ExpertAction):
+    """Rank possible lesions (PET foci, brain MR abnormality, solid lung nodules) as marks to point at by ref."""
+
+    name = "find_candidates"
+    result = Candidates
+
+    series: Id | None = None
+    limit: int = Field(default=6, ge=1, le=16)
+
+
+class SegmentAt(ExpertAction):
+    """Segment in 3D the lesion at or near a rough place, or in a box. Heed its warnings."""
+
+    name = "segment_at"
+    result = Segment
+
+    at: Place | None = None
+    series: Id | None = None
+    box: Box | None = None
+    exclude: list[Place] = Field(default_factory=list, max_length=20, description="places to keep out of the mask")
+    label: Label = "lesion"
+
+    @model_validator(mode="after")
+    def _says_where(self) -> Self:
+        if self.at is None and self.box is None:
+            raise ValueError("give at, box or both")
+        return self
+
+
+class SegmentThreshold(ExpertAction):
+    """Slicer's Local Threshold: the voxels from min to max around a place, which must lie inside them."""
+
+    name = "segment_threshold"
+    result = Segment
+
+    at: Place
+    min: Intensity
+    max: Intensity
+    series: Id | None = None
+    min_diameter_mm: float = Field(default=3, ge=0, le=50, description="thinner bridges are cut")
+    label: Label = "threshold"
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min must not be above max")
+        return self
+
+
+class EditSegment(ExpertAction):
+    """Make a new version of a mask. islands keeps the part at a place (default: the largest)."""
+
+    name = "edit_segment"
+    result = Segment
+
+    id: Id
+    operation: Literal["margin", "smooth", "islands", "add", "remove", "undo"]
+    mm: float | None = Field(
+        default=None, ge=-50, le=50, description="margin (negative shrinks), smoothing width, or add/remove ball radius"
+    )
+    at: Place | None = None
+
+    @model_validator(mode="after")
+    def _fits_the_operation(self) -> Self:
+        operation = self.operation
+        if operation == "margin" and not self.mm:
+            raise ValueError("margin needs mm: positive grows, negative shrinks")
+        if operation in ("add", "remove") and self.at is None:
+            raise ValueError(f"{operation} needs at, the centre of the ball")
+        if operation in ("margin", "smooth", "undo") and self.at is not None:
+            raise ValueError(f"{operation} takes no at")
+        if operation in ("islands", "undo") and self.mm is not None:
+            raise ValueError(f"{operation} takes no mm")
+        if operation != "margin" and self.mm is not None and self.mm <= 0:
+            raise ValueError(f"{operation} needs a positive mm")
+        return self
+
+
+class SegmentStatistics(ExpertAction):
+    """Measure a mask: volume, diameters, values or SUV (in series), key slices, side."""
+
+    name = "segment_statistics"
+    result = SegmentMeasures
+
+    id: Id
+    series: Id | None = None
+
+
+class Register(ExpertAction):
+    """Align moving to fixed, giving a new series in fixed's space."""
+
+    name = "register"
+    result = Registration
+
+    moving: Id
+    fixed: Id
+    transform: Literal["rigid", "affine"] = "rigid"
+
+
+class Subtract(ExpertAction):
+    """Make a new series, moving minus fixed. They must share a space."""
+
+    name = "subtract"
+    result = DerivedSeries
+
+    moving: Id
+    fixed: Id
+
+
+class RunModel(ExpertAction):
+    """Segment with a neural model from the operator's list; an unknown name is answered with that list."""
+
+    name = "run_model"
+    result = Segment
+
+    # `name` is taken by the action's own name.
+    tool: Label = Field(alias="name")
+    series: Id | None = None
+    at: Place | None = None
+    box: Box | None = None
+    structure: Label | None = Field(default=None, description="which of the model's labels")
+
+
+EXPERT_ACTIONS: tuple[type[Action], ...] = (
+    FindCandidates,
+    SegmentAt,
+    SegmentThreshold,
+    EditSegment,
+    SegmentStatistics,
+    Register,
+    Subtract,
+    RunModel,
+)

@@ -1,0 +1,118 @@
+"""The `data` of expert actions."""
+
+from typing import Literal
+
+from voxtrail_actions.base import Plane, Value, Vector
+
+Side = Literal["left", "right", "midline"]
+#: What a self-check can find wrong with a mask. Each is also said in words, in `warnings`.
+Doubt = Literal["leaked", "tiny", "no_contrast", "unstable", "far", "cut_off", "normal_anatomy", "rival"]
+
+
+class Candidate(Value):
+    id: str
+    ras: Vector
+    volume_ml: float
+    #: The most abnormal value in it, in the series' unit.
+    peak: float
+    side: Side | None
+    #: Why it was proposed, in a few words.
+    reason: str
+
+
+class Candidates(Value):
+    """Most suspicious first."""
+
+    series: str
+    unit: str
+    marks: tuple[Candidate, ...]
+
+
+class Segment(Value):
+    """A new mask."""
+
+    id: str
+    series: str
+    #: Its deepest voxel: the point that refs and scorers use.
+    ras: Vector
+    centroid_ras: Vector
+    volume_ml: float
+    side: Side | None
+    #: From the place given to the nearest voxel of the mask: 0 if it is inside, null if no place was given.
+    moved_mm: float | None
+    method: str
+    doubts: tuple[Doubt, ...]
+    #: For an edit, the mask that it was made from.
+    edited_from: str | None = None
+    #: For a neural model, the SHA-256 of its weights.
+    weights_sha256: str | None = None
+
+
+class Diameter(Value):
+    mm: float
+    ends_ras: tuple[Vector, Vector]
+
+
+class KeySlice(Value):
+    """The slice of one plane on which the mask is largest, and the range of slices that it touches."""
+
+    plane: Plane
+    index: int
+    position_mm: float
+    area_mm2: float
+    first_index: int
+    last_index: int
+
+
+class Uptake(Value):
+    """Given for a series in SUV."""
+
+    suv_max: float
+    suv_mean: float
+    #: The highest mean of a 1 mL sphere centred in the mask.
+    suv_peak: float
+    #: The part of the mask at or above 40% of `suv_max`.
+    metabolic_volume_ml: float
+    #: That volume times its mean SUV.
+    total_lesion_glycolysis: float
+
+
+class SegmentMeasures(Value):
+    id: str
+    #: The series that values and key slices refer to.
+    series: str
+    volume_ml: float
+    centroid_ras: Vector
+    side: Side | None
+    #: The share of the mask on the patient's left of the body's own midline.
+    left_fraction: float | None
+    longest_axial: Diameter
+    longest_3d: Diameter
+    min: float
+    max: float
+    mean: float
+    sd: float
+    unit: str
+    max_ras: Vector
+    uptake: Uptake | None
+    key_slices: tuple[KeySlice, ...]
+
+
+class DerivedSeries(Value):
+    #: The new series' id.
+    series: str
+    space: str
+    unit: str
+
+
+class Registration(DerivedSeries):
+    #: Four rows of four: takes a point of the moving series to the same anatomy in the fixed one.
+    moving_to_fixed_ras: tuple[tuple[float, ...], ...]
+    #: How far the middle of the overlap moved, and by what angle the series turned.
+    shift_mm: float
+    rotation_degrees: float
+    #: Normalised mutual information over the overlap, from 0 (unrelated) to 1 (identical).
+    quality: float
+    quality_before: float
+    #: The share of the fixed body that the moving series covers.
+    overlap: float
