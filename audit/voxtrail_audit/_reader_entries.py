@@ -46,6 +46,15 @@ class TurnEntry(Value):
     frames_in_context: tuple[str, ...] = ()
     frames_dropped: tuple[str, ...] = ()
     duration_ms: float = 0
+    #: The calls whose results were cut to their first line, to stay within limits.
+    results_shortened: tuple[str, ...] = ()
+    #: What the model was told of its remaining budget, after the last result.
+    budget_note: str = ""
+    stop: Literal["done", "refused", "cut_off"] = "done"
+    #: Why each earlier attempt at this request failed.
+    retries: tuple[str, ...] = ()
+    #: Given on the first turn of a reader that the header does not describe.
+    reader: ReaderInfo | None = None
 
 
 class MessageEntry(Value):

@@ -1,0 +1,48 @@
+"""What an episode has used of its budget."""
+
+from dataclasses import dataclass
+
+import structlog
+
+from voxtrail_actions.task import Budget
+from voxtrail_audit._reader_entries import Usage
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Spending:
+    budget: Budget
+    rounds: int = 0
+    #: Time spent in rounds. Waiting for a person does not count.
+    seconds: float = 0
+    tokens: int = 0
+    cost_usd: float = 0
+
+    def add_round(self, usage: Usage) -> None:
+        if usage.cost_usd is None and self.budget.max_cost_usd is not None and not self.rounds:
+            log.warning("this model's price is unknown, so the cost limit cannot act; set input_price and output_price")
+        self.rounds += 1
+        self.tokens += usage.input_tokens + usage.output_tokens
+        self.cost_usd += usage.cost_usd or 0
+
+    def spent(self, actions_left: int | None) -> str | None:
+        """The unit of the first limit that has been reached."""
+        return next((unit for unit, left in self._left(actions_left).items() if left <= 0), None)
+
+    def note(self, actions_left: int | None) -> str:
+        left = [
+            f"{max(amount, 0):.{2 if unit == 'dollars' else 0}f} {unit}"
+            for unit, amount in self._left(actions_left).items()
+        ]
+        return f"Left: {', '.join(left)}." if left else ""
+
+    def _left(self, actions_left: int | None) -> dict[str, float]:
+        limits = {
+            "turns": (self.budget.max_rounds, self.rounds),
+            "actions": (actions_left, 0),
+            "seconds": (self.budget.max_seconds, self.seconds),
+            "tokens": (self.budget.max_tokens, self.tokens),
+            "dollars": (self.budget.max_cost_usd, self.cost_usd),
+        }
+        return {unit: limit - used for unit, (limit, used) in limits.items() if limit is not None}

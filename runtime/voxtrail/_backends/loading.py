@@ -1,0 +1,91 @@
+"""From a model's spec, such as `anthropic:NAME` or `baseline`, to a backend."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from voxtrail._backends.json_mode import JsonMode
+from voxtrail._backends.model import Model
+from voxtrail._backends.profiles import Profile, profile_for
+from voxtrail._backends.script import Script
+from voxtrail._errors import VoxtrailError
+from voxtrail.backends import Backend
+
+_PROVIDERS = ("openai", "anthropic", "google", "compatible")
+_PLUG_INS = "voxtrail.backends"
+
+
+def load_backend(
+    spec: str,
+    *,
+    base_url: str | None = None,
+    profile: Mapping[str, object] | None = None,
+    before_request: Callable[[], object] | None = None,
+) -> Model:
+    """`profile` overrides fields of the family's `Profile`. Raises `VoxtrailError` for a spec that cannot work."""
+    kind, _, name = spec.strip().partition(":")
+    if kind in (*_PROVIDERS, "hf", "script") and not name:
+        raise VoxtrailError(f"The model {spec!r} needs a name after the colon. {_known_specs()}")
+    if base_url and kind not in _PROVIDERS:
+        raise VoxtrailError(f"A base URL applies only to {', '.join(_PROVIDERS)}; the model is {spec!r}.")
+    logged_name = f"{kind}:{_without_folders(name, is_file=kind == 'script')}" if name else kind
+    chosen = profile_for("" if kind == "script" else logged_name.partition(":")[2], profile or {})
+    backend = _backend(kind, name, base_url, chosen)
+    if chosen.tool_calling != "native" and kind not in ("hf", "script", "baseline"):
+        backend = JsonMode(backend, constrain=chosen.tool_calling == "json")
+    return Model(backend, logged_name, chosen, before_request)
+
+
+def _backend(kind: str, name: str, base_url: str | None, profile: Profile) -> Backend:
+    if kind == "script":
+        return Script.read(Path(name).expanduser())
+    if kind == "baseline" and not name:
+        from voxtrail._backends.baseline import Baseline
+
+        return Baseline()
+    if kind == "hf":
+        from voxtrail._backends.local import LocalModel
+
+        return JsonMode(LocalModel(name, profile), constrain=profile.tool_calling != "json_prompt")
+    if kind in _PROVIDERS:
+        from voxtrail._backends.hosted import HostedModel
+
+        return HostedModel(kind, name, base_url, profile)
+    return _plug_in(kind, name)
+
+
+def _plug_in(kind: str, name: str) -> Backend:
+    """An entry point's object, given `name` if there is one, or the object `name` of the module `kind`."""
+    spec = f"{kind}:{name}" if name else kind
+    registered = entry_points(group=_PLUG_INS, name=kind)
+    if not registered and not name:
+        raise VoxtrailError(f"There is no model {spec!r}. {_known_specs()}")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = registered[kind].load() if registered else pkgutil.resolve_name(spec)
+        if inspect.isclass(found) or (callable(found) and not isinstance(found, Backend)):
+            found = found(name) if registered and name else found()
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == kind.partition(".")[0]:
+            raise VoxtrailError(f"There is no provider or module {kind!r}. {_known_specs()}") from None
+        raise VoxtrailError(f"Cannot load the backend {spec!r}: {type(error).__name__}: {error}") from error
+    if not isinstance(found, Backend):
+        raise VoxtrailError(f"{spec!r} is not a backend: it has no method reply(request).")
+    return found
+
+
+def _known_specs() -> str:
+    named = [f"{kind}:NAME" for kind in (*_PROVIDERS, "hf")]
+    plug_ins = sorted(entry_points(group=_PLUG_INS).names)
+    return f"Use one of: {', '.join(['baseline', *named, 'script:FILE', *plug_ins, 'MODULE:OBJECT'])}."
+
+
+def _without_folders(name: str, *, is_file: bool) -> str:
+    """A local server often names its model by a path."""
+    if is_file or name.startswith(("/", "~", ".")) or "\\" in name or name[1:3] == ":/":
+        return name.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return name
