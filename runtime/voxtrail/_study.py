@@ -3,13 +3,32 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from voxtrail._volume import Volume, as_vector
 from voxtrail_actions.series import SeriesInfo
 
+if TYPE_CHECKING:
+    from voxtrail._studies.files import StudyFile
+
 #: Decodes a series: its canonical, finite volume, and its description with anything learnt while decoding.
 Loader = Callable[[], tuple[Volume, SeriesInfo]]
+
+
+@dataclass(frozen=True)
+class SeriesSource:
+    """Where a series came from. For the operator alone: it names files and the patient."""
+
+    #: Each once, in order along the slices' own normal. Read one with `file.open()`, which also works in a zip.
+    files: "tuple[StudyFile, ...]"
+    #: DICOM only. `instance_uids` runs parallel to `files`.
+    instance_uids: tuple[str, ...] = ()
+    series_uid: str = ""
+    study_uid: str = ""
+    frame_of_reference_uid: str = ""
+    patient_id: str = ""
+    #: How the values were arrived at, such as the time that the dose was decayed to.
+    notes: tuple[str, ...] = ()
 
 
 class Series:
@@ -18,8 +37,9 @@ class Series:
     Without spacing its volume has a spacing of 1; without orientation it lies axially, displayed as stored.
     """
 
-    def __init__(self, info: SeriesInfo, loader: Loader) -> None:
+    def __init__(self, info: SeriesInfo, loader: Loader, source: SeriesSource | None = None) -> None:
         self.info = info
+        self.source = source
         self._loader = loader
         self._volume: Volume | None = None
         self._lock = threading.Lock()
