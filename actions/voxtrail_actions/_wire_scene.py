@@ -1,0 +1,1 @@
+"""The operation that saves Slicer's scene."""

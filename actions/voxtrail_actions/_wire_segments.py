@@ -1,0 +1,1 @@
+"""The segmentation operations that are Slicer's own."""

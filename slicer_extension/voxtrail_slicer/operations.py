@@ -1,0 +1,88 @@
+"""Every operation that the bridge serves. There is no other way in."""
+
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.vtkCommonCore import vtkVersion
+
+from voxtrail_actions import _wire as wire
+from voxtrail_slicer import markups, scene_export, segment_operations, segments, volumes
+from voxtrail_slicer.operation_table import OperationTable
+from voxtrail_slicer.workspace import Workspace
+
+
+def _hello(workspace: Workspace, _: wire.Hello, __: bytes) -> tuple[wire.HostInfo, bytes]:
+    application = getattr(slicer, "app", None)
+    info = wire.HostInfo(
+        wire=wire.WIRE_VERSION,
+        host=workspace.host.name,
+        slicer=application.applicationVersion if application else version("slicer-core"),
+        vtk=vtkVersion.GetVTKVersion(),
+    )
+    return info, b""
+
+
+def _reset(workspace: Workspace, _: wire.Reset, __: bytes) -> tuple[wire.Done, bytes]:
+    workspace.reset()
+    return wire.Done(), b""
+
+
+def _load_volume(workspace: Workspace, load: wire.LoadVolume, _: bytes) -> tuple[wire.Done, bytes]:
+    voxels = volumes.map_voxels(load.file)
+    node = volumes.add_volume_node(workspace.scene, load.label, workspace.renderer.colour_node("grey"))
+    workspace.add(load.id, node)
+    volumes.set_voxels(node, voxels, load.ijk_to_ras)
+    return wire.Done(), b""
+
+
+def _render(workspace: Workspace, render: wire.Render, _: bytes) -> tuple[wire.Rendered, bytes]:
+    drawn = [workspace.renderer.render(picture, workspace.node) for picture in render.pictures]
+    pixels = b"".join(rgb.tobytes() for rgb, _ in drawn)
+    return wire.Rendered(mappings=tuple(mapping for _, mapping in drawn)), pixels
+
+
+def _add_markup(workspace: Workspace, markup: wire.AddMarkup, _: bytes) -> tuple[wire.NodeInfo, bytes]:
+    workspace.add(markup.id, markups.add_markups_node(workspace.scene, markup))
+    return _describe(markup.id, workspace.node(markup.id)), b""
+
+
+def _add_segment(workspace: Workspace, segment: wire.AddSegment, voxels: bytes) -> tuple[wire.NodeInfo, bytes]:
+    mask = np.frombuffer(voxels, np.uint8).reshape(segment.size_ijk[::-1])
+    workspace.add(segment.id, segments.add_segmentation_node(workspace.scene, segment.label, mask, segment.ijk_to_ras))
+    return _describe(segment.id, workspace.node(segment.id)), b""
+
+
+def _remove_node(workspace: Workspace, remove: wire.RemoveNode, _: bytes) -> tuple[wire.Done, bytes]:
+    workspace.remove(remove.id)
+    return wire.Done(), b""
+
+
+def _list_nodes(workspace: Workspace, _: wire.ListNodes, __: bytes) -> tuple[wire.NodeList, bytes]:
+    return wire.NodeList(nodes=tuple(_describe(*item) for item in workspace.nodes.items())), b""
+
+
+def _describe(node_id: str, node: Any) -> wire.NodeInfo:
+    is_markup = node.IsA("vtkMRMLMarkupsNode")
+    is_segment = node.IsA("vtkMRMLSegmentationNode")
+    return wire.NodeInfo(
+        id=node_id,
+        mrml_class=node.GetClassName(),
+        points_ras=markups.control_points_ras(node) if is_markup else (),
+        measurement=segments.volume_ml(node) if is_segment else markups.measurement(node),
+    )
+
+
+OPERATIONS: OperationTable = {
+    wire.Hello: _hello,
+    wire.Reset: _reset,
+    wire.LoadVolume: _load_volume,
+    wire.Render: _render,
+    wire.AddMarkup: _add_markup,
+    wire.AddSegment: _add_segment,
+    wire.RemoveNode: _remove_node,
+    wire.ListNodes: _list_nodes,
+    **segment_operations.OPERATIONS,
+    **scene_export.OPERATIONS,
+}

@@ -1,0 +1,130 @@
+"""Pictures from Slicer's slice logic. No render window is involved, so every host gives the same pixels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import slicer
+from numpy.typing import NDArray
+
+from voxtrail_actions._wire import HOT_STOPS, Layer, Picture, PixelMapping
+from voxtrail_slicer import segments
+from voxtrail_slicer.slabs import slab_maximum
+from voxtrail_slicer.volumes import add_volume_node, set_voxels
+from voxtrail_slicer.vtk_arrays import from_vtk_image, from_vtk_matrix, to_vtk_matrix, updated_output
+
+_COLOUR_STOPS = {"grey": ((0, 0, 0), (255, 255, 255)), "inverted": ((255, 255, 255), (0, 0, 0)), "hot": HOT_STOPS}
+
+
+class Renderer:
+    """A slice view of its own, in no layout, so that drawing a picture disturbs nothing on screen."""
+
+    def __init__(self, scene: Any, application_logic: Any) -> None:
+        self._scene = scene
+        self._logic = slicer.vtkMRMLSliceLogic()
+        self._logic.SetMRMLApplicationLogic(application_logic)
+        self._logic.SetMRMLScene(scene)
+        self._slice = self._logic.AddSliceNode("Voxtrail")
+        self._composite = self._logic.GetSliceCompositeNode()
+        # Otherwise desktop Slicer would put whatever the user loads into this view.
+        self._composite.SetDoPropagateVolumeSelection(False)
+        self._colours: dict[str, Any] = {}
+        self._slabs: dict[str, Any] = {}
+
+    def colour_node(self, name: str) -> Any:
+        if name not in self._colours or not self._scene.IsNodePresent(self._colours[name]):
+            self._colours[name] = _add_colour_node(self._scene, name)
+        return self._colours[name]
+
+    def release(self, node: Any) -> None:
+        """Stop showing a node that is about to be removed."""
+        if self._composite.GetBackgroundVolumeID() == node.GetID():
+            self._composite.SetBackgroundVolumeID(None)
+        if self._composite.GetForegroundVolumeID() == node.GetID():
+            self._composite.SetForegroundVolumeID(None)
+
+    def clear(self) -> None:
+        for node in self._slabs.values():
+            self.release(node)
+            display = node.GetDisplayNode()
+            self._scene.RemoveNode(node)
+            self._scene.RemoveNode(display)
+        self._slabs.clear()
+
+    def render(self, picture: Picture, node_of: Callable[[str], Any]) -> tuple[NDArray[np.uint8], PixelMapping]:
+        """RGB pixels, top row first, and where they lie."""
+        background_id = self._prepare("background", picture.background, picture, node_of)
+        foreground_id = picture.foreground and self._prepare("foreground", picture.foreground, picture, node_of)
+        was_modifying = self._composite.StartModify()
+        self._composite.SetBackgroundVolumeID(background_id)
+        self._composite.SetForegroundVolumeID(foreground_id)
+        self._composite.SetForegroundOpacity(picture.opacity if foreground_id else 0)
+        self._composite.EndModify(was_modifying)
+        aim_slice_node(self._slice, picture)
+
+        rgba = from_vtk_image(updated_output(self._logic.GetImageDataConnection()))[0]
+        # Outside the volume the colour is that of the value zero, and only alpha says that nothing is there.
+        pixels = (rgba.view(np.uint32) * (rgba[..., 3:] > 0)).view(np.uint8)[..., :3]
+        xy_to_ras = from_vtk_matrix(self._slice.GetXYToRAS())
+        for segment_id in picture.outlines:
+            rim = segments.outline(node_of(segment_id), xy_to_ras, picture.width, picture.height)
+            if rim is not None:
+                pixels[rim] = segments.OUTLINE_RGB
+
+        # Slicer's XY counts pixel centres from the bottom row.
+        mapping = PixelMapping(
+            origin_ras=(xy_to_ras @ (-0.5, picture.height - 0.5, 0, 1))[:3].tolist(),
+            right_ras=xy_to_ras[:3, 0].tolist(),
+            down_ras=(0.0 - xy_to_ras[:3, 1]).tolist(),
+        )
+        return pixels[::-1], mapping
+
+    def _prepare(self, role: str, layer: Layer, picture: Picture, node_of: Callable[[str], Any]) -> str:
+        """Sets up one layer's volume, and gives the id of the node to show."""
+        node = node_of(layer.volume)
+        self._set_display(node, layer)
+        if picture.slab_mm is not None:
+            if role not in self._slabs:
+                self._slabs[role] = add_volume_node(self._scene, "Voxtrail slab", self.colour_node("grey"))
+                self._slabs[role].SetHideFromEditors(True)
+                self._slabs[role].SetSaveWithScene(False)
+            set_voxels(self._slabs[role], *slab_maximum(node, picture, picture.slab_mm))
+            node = self._slabs[role]
+            self._set_display(node, layer)
+        return str(node.GetID())
+
+    def _set_display(self, node: Any, layer: Layer) -> None:
+        display = node.GetDisplayNode()
+        colour_id = self.colour_node(layer.colours).GetID()
+        if display.GetColorNodeID() != colour_id:
+            display.SetAndObserveColorNodeID(colour_id)
+        display.SetWindowLevel(layer.window, layer.level)
+
+
+def aim_slice_node(slice_node: Any, picture: Picture) -> None:
+    slice_to_ras = np.eye(4)
+    slice_to_ras[:3, 0], slice_to_ras[:3, 1] = picture.right_ras, picture.up_ras
+    slice_to_ras[:3, 2] = np.cross(picture.right_ras, picture.up_ras)
+    slice_to_ras[:3, 3] = picture.centre_ras
+    # Slicer puts the slice's origin on the centre of pixel (width / 2, height / 2), half a pixel off the middle.
+    slice_to_ras[:3, 3] += (slice_to_ras[:3, 0] + slice_to_ras[:3, 1]) * picture.mm_per_pixel / 2
+    was_modifying = slice_node.StartModify()
+    slice_node.GetSliceToRAS().DeepCopy(to_vtk_matrix(slice_to_ras))
+    slice_node.SetDimensions(picture.width, picture.height, 1)
+    slice_node.SetFieldOfView(picture.width * picture.mm_per_pixel, picture.height * picture.mm_per_pixel, 1)
+    slice_node.UpdateMatrices()
+    slice_node.EndModify(was_modifying)
+
+
+def _add_colour_node(scene: Any, name: str) -> Any:
+    stops = np.array(_COLOUR_STOPS[name]) / 255
+    positions = np.linspace(0, 255, len(stops))
+    node = slicer.vtkMRMLColorTableNode()
+    node.SetName(f"Voxtrail {name}")
+    node.SetTypeToUser()
+    node.SetNumberOfColors(256)
+    for entry in range(256):
+        node.SetColor(entry, *(float(np.interp(entry, positions, channel)) for channel in stops.T), 1.0)
+    node.GetLookupTable().SetTableRange(0, 255)
+    scene.AddNode(node)
+    return node

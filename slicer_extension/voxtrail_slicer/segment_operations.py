@@ -1,0 +1,5 @@
+"""The segmentation operations that are Slicer's own."""
+
+from voxtrail_slicer.operation_table import OperationTable
+
+OPERATIONS: OperationTable = {}

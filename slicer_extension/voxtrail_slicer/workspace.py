@@ -1,0 +1,54 @@
+"""Voxtrail's share of a Slicer scene. It never touches a node that it did not make."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from voxtrail_slicer.rendering import Renderer
+
+
+class UnknownNode(LookupError):
+    pass
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a host lends: its scene and application logic."""
+
+    name: str
+    scene: Any
+    application_logic: Any
+
+
+class Workspace:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.scene = host.scene
+        self.renderer = Renderer(host.scene, host.application_logic)
+        #: By the id that the runtime gave: `s1` for a series, `e1` for evidence.
+        self.nodes: dict[str, Any] = {}
+
+    def node(self, node_id: str) -> Any:
+        if node_id not in self.nodes:
+            raise UnknownNode(f"no node {node_id!r}")
+        return self.nodes[node_id]
+
+    def add(self, node_id: str, node: Any) -> None:
+        """Adopts a node that is already in the scene."""
+        self.remove(node_id)
+        self.nodes[node_id] = node
+
+    def remove(self, node_id: str) -> None:
+        node = self.nodes.pop(node_id, None)
+        if node is None:
+            return
+        self.renderer.release(node)
+        attached = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+        attached += [node.GetNthStorageNode(n) for n in range(node.GetNumberOfStorageNodes())]
+        for each in (node, *attached):
+            if each is not None and self.scene.IsNodePresent(each):
+                self.scene.RemoveNode(each)
+
+    def reset(self) -> None:
+        for node_id in list(self.nodes):
+            self.remove(node_id)
+        self.renderer.clear()
