@@ -1,0 +1,55 @@
+"""`voxtrail mcp`"""
+
+import os
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from voxtrail._cli._model_options import MaxActionsOption
+from voxtrail._cli._server_options import AllowOption, IdleOption, OutOption, StudiesOption
+from voxtrail._cli._shared import SlicerOption, new_app
+
+app = new_app()
+
+
+@app.command()
+def mcp(
+    studies: StudiesOption,
+    out: OutOption = Path("runs"),
+    track: Annotated[Literal["viewer", "tools"], typer.Option(help="tools adds the expert actions.")] = "viewer",
+    allow: AllowOption = None,
+    max_actions: MaxActionsOption = None,
+    idle_seconds: IdleOption = 3600,
+    slicer: SlicerOption = None,
+) -> None:
+    """Serve studies to an MCP client, over standard input and output."""
+    import anyio
+
+    from voxtrail._gateway.catalog import StudyCatalog
+    from voxtrail._gateway.registry import EpisodeRegistry
+    from voxtrail._mcp.server import serve_stdio
+    from voxtrail._mcp.tools import ReadingTools
+    from voxtrail._slicer_pool import SlicerPool
+    from voxtrail_actions.task import Budget
+
+    # A desktop client passes its arguments with no shell to expand "~".
+    studies, out = studies.expanduser(), out.expanduser()
+    catalog = StudyCatalog(studies, out=out)
+    # Such a client starts every server that it knows, so Slicer waits until a study is opened.
+    episodes = EpisodeRegistry(SlicerPool(1, host=slicer, keep_spare=False), out, idle_seconds=idle_seconds)
+
+    def seal_and_exit() -> None:
+        episodes.close()
+        # An ordinary exit would wait for the thread that reads standard input.
+        os._exit(0)
+
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: threading.Thread(target=seal_and_exit).start())
+    try:
+        tools = ReadingTools(catalog, episodes, track=track, allow=allow, budget=Budget(max_actions=max_actions))
+        anyio.run(serve_stdio, tools)
+    finally:
+        episodes.close()

@@ -1,0 +1,1 @@
+"""The MCP server: the operator's studies and the same actions, over standard input and output."""
