@@ -4,6 +4,8 @@ from typing import Literal
 
 from voxtrail_actions.base import Plane, Value, Vector
 
+FrameKind = Literal["slice", "sheet", "planes", "compare", "projection"]
+
 
 class Rect(Value):
     """Pixels of a frame: origin at the top-left corner, x right, y down."""
@@ -79,7 +81,7 @@ class Grid(Value):
 
 class FrameInfo(Value):
     id: str
-    kind: Literal["slice", "sheet", "planes", "compare", "projection"]
+    kind: FrameKind
     width: int
     height: int
     tiles: tuple[Tile, ...]

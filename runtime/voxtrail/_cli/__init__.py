@@ -89,8 +89,11 @@ def _start(
 def main() -> None:
     try:
         app(prog_name="voxtrail")
-    except (VoxtrailError, OSError) as error:
+    except Exception as error:
         from voxtrail._cli._shared import printable
+        from voxtrail_audit import TrajectoryError
 
+        if not isinstance(error, VoxtrailError | TrajectoryError | OSError):
+            raise
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         raise SystemExit(1) from None

@@ -1,0 +1,9 @@
+"""One reading of one study."""
+
+from voxtrail._episode.episode import Episode
+from voxtrail._episode.observation import Frame, Observation
+from voxtrail._episode.opening import open_episode
+from voxtrail._episode.settings import EpisodeSettings, allowed_actions
+from voxtrail._viewer.wording import describe_series
+
+__all__ = ["Episode", "EpisodeSettings", "Frame", "Observation", "allowed_actions", "describe_series", "open_episode"]

@@ -1,0 +1,277 @@
+"""The one door: validate, check track and budget, execute in Slicer, append to the log, and only then answer."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import JsonValue
+
+from voxtrail._episode.arguments import loggable, loggable_text, parse_action, unknown_action
+from voxtrail._episode.observation import Frame, Observation
+from voxtrail._episode.settings import EpisodeSettings, allowed_actions, known_bindings
+from voxtrail._episode.software import software_versions
+from voxtrail._errors import SlicerError, VoxtrailError
+from voxtrail._logging import get_logger
+from voxtrail._slicer import Slicer, start_slicer
+from voxtrail._study import Study
+from voxtrail._viewer import Reply, Viewer
+from voxtrail._viewer.recording import mask_of
+from voxtrail._viewer.viewer import Settle
+from voxtrail_actions.errors import ActionError, Refusal
+from voxtrail_actions.state import ViewerState
+from voxtrail_actions.task import Answer, Outcome
+from voxtrail_audit._entries import ActionEntry, HeaderEntry, OutcomeEntry, Parent
+from voxtrail_audit._reader_entries import Actor, MessageEntry, ReaderInfo, TurnEntry
+from voxtrail_audit._records import BLOBS_NAME
+from voxtrail_audit._writer import TrajectoryWriter
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+_log = get_logger(__name__)
+_LONGEST_NAME = 200
+
+
+class Episode:
+    """One reading of one study. Make one with `open_episode`. Its methods may be called from any thread.
+
+    Public: `act`, `frame`, `mask`, `close`, `directory`, `outcome` and `actions_left`.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        settings: EpisodeSettings,
+        out: str | os.PathLike[str],
+        *,
+        slicer: Slicer | None = None,
+        owns_slicer: bool = False,
+        reader: ReaderInfo | None = None,
+        parent: Parent | None = None,
+        settle: Settle | None = None,
+    ) -> None:
+        self.study, self.settings, self.directory = study, settings, Path(out).absolute()
+        self.outcome: Outcome | None = None
+        self.answer: Answer | None = None
+        self._bindings, self._allowed = known_bindings(settings), allowed_actions(settings)
+        self._spent = 0
+        self._lock = threading.RLock()
+        self._owns_slicer = owns_slicer or slicer is None
+        self._slicer = slicer or start_slicer(os.environ.get("VOXTRAIL_SLICER"))
+        try:
+            self._slicer.reset()
+            self._viewer = Viewer(study, settings.task, self._slicer, settings.sheet_px, settle)
+            self._writer = TrajectoryWriter(self.directory, self._header(reader or ReaderInfo(name="program"), parent))
+        except BaseException:
+            self._release_slicer()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def state(self) -> ViewerState:
+        return self._viewer.state
+
+    @property
+    def actions_left(self) -> int | None:
+        """None without a budget. `submit_answer` is free."""
+        limit = self.settings.budget.max_actions
+        return None if limit is None else max(limit - self._spent, 0)
+
+    def act(self, action: str, /, **arguments: object) -> Observation:
+        """Performs an action. A bad one never raises: it is refused, changes nothing, and is logged."""
+        return self.perform(action, arguments)
+
+    def perform(
+        self, name: str, arguments: object, *, actor: Actor = "program", call_id: str | None = None
+    ) -> Observation:
+        return self._attempt(name, arguments, actor, call_id, self._execute)
+
+    def decline(
+        self, name: str, arguments: object, message: str, *, actor: Actor = "model", call_id: str | None = None
+    ) -> Observation:
+        """Logs an action that was asked for and not let through."""
+
+        def refuse(*_: object) -> Reply:
+            raise Refusal("not_allowed", loggable_text(message))
+
+        return self._attempt(name, arguments, actor, call_id, refuse)
+
+    def record(self, entry: TurnEntry | MessageEntry) -> None:
+        with self._lock:
+            if self.outcome is None:
+                self._writer.append(entry)
+
+    def frame(self, frame_id: str) -> Frame:
+        """An earlier frame, read back from the trajectory."""
+        info = self._viewer.ledger.frames.get(frame_id)
+        if info is None:
+            raise VoxtrailError(f"This episode has no frame {frame_id!r}.")
+        with self._lock:
+            return Frame(info, (self.directory / BLOBS_NAME / info.png_sha256).read_bytes())
+
+    def mask(self, evidence_id: str) -> "sitk.Image":
+        """A mask as a label image on the whole grid of the series that it was made on, in patient space."""
+        with self._lock:
+            try:
+                mask = mask_of(self._viewer, evidence_id)
+            except Refusal as refusal:
+                raise VoxtrailError(str(refusal)) from None
+            series = self._viewer.library.open(self._viewer.ledger.evidence[evidence_id].series).volume
+        voxels = np.zeros(series.voxels.shape, np.uint8)
+        filled_ijk = series.nearest_ijk(mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]))
+        voxels[tuple(filled_ijk.T[::-1])] = 1
+        return series.with_voxels(voxels).to_sitk()
+
+    def end(self, outcome: Outcome, detail: str = "") -> None:
+        """Writes the outcome, seals the trajectory and lets go of Slicer. Only the first call counts."""
+        with self._lock:
+            if self.outcome is not None:
+                return
+            self.outcome = outcome
+            try:
+                if not self._writer.closed:
+                    self._writer.append(OutcomeEntry(outcome=outcome, detail=loggable_text(detail), answer=self.answer))
+                    self._writer.seal()
+            finally:
+                self._writer.close()
+                self._release_slicer()
+            _log.debug("episode ended", outcome=outcome, detail=detail)
+
+    def close(self) -> None:
+        """Ends the episode, if no answer has, and seals its trajectory."""
+        self.end("budget" if self.actions_left == 0 else "closed")
+
+    def _header(self, reader: ReaderInfo, parent: Parent | None) -> HeaderEntry:
+        settings = self.settings
+        return HeaderEntry(
+            task=settings.task,
+            track=settings.track,
+            allowed=tuple(self._allowed),
+            protocol=settings.protocol,
+            sheet_px=settings.sheet_px,
+            budget=settings.budget,
+            reader=reader,
+            software=software_versions(self._slicer.connect()),
+            series=self._viewer.library.infos,
+            case=settings.case,
+            parent=parent,
+        )
+
+    def _attempt(
+        self, name: str, arguments: object, actor: Actor, call_id: str | None, run: Callable[[str, JsonValue], Reply]
+    ) -> Observation:
+        with self._lock:
+            if self.outcome is not None:
+                over = ActionError(code="episode_ended", message=f"The episode is over ({self.outcome}).")
+                return Observation(False, over, over.message)
+            started = time.perf_counter()
+            name, given = loggable_text(str(name))[:_LONGEST_NAME], loggable(arguments)
+            result = self._run_whole(run, name, given)
+            entry = self._entry(name, given, actor, call_id, result, (time.perf_counter() - started) * 1000)
+            self._append(entry)
+            _log.debug("action", name=name, actor=actor, error=entry.error and entry.error.code)
+
+            blobs = self._viewer.draft.blobs
+            frames = [Frame(info, blobs[info.png_sha256]) for info in entry.frames]
+            self._follow_up(result)
+            return Observation(entry.ok, entry.error, entry.text, entry.data, list(entry.warnings), frames)
+
+    def _run_whole(self, run: Callable[[str, JsonValue], Reply], name: str, given: JsonValue) -> Reply | ActionError:
+        try:
+            with self._viewer.all_or_nothing():
+                return run(name, given)
+        except Refusal as refusal:
+            return refusal.error
+        except Exception as error:
+            # The details can name files, so they go to the operator and not into the trajectory.
+            _log.error("action failed", name=name, cause=str(error), exc_info=not isinstance(error, SlicerError))
+            cause = (
+                "Slicer stopped working"
+                if isinstance(error, SlicerError)
+                else f"Voxtrail failed ({type(error).__name__})"
+            )
+            return ActionError(
+                code="infrastructure", message=f"{cause}. The episode is over, through no fault of yours."
+            )
+
+    def _execute(self, name: str, arguments: JsonValue) -> Reply:
+        if not self._slicer.alive:
+            raise SlicerError("Slicer has stopped.")
+        if name not in self._bindings:
+            raise unknown_action(name, self._allowed)
+        if name not in self._allowed:
+            where = f"this episode ({self.settings.track} track)"
+            raise Refusal("not_allowed", f"{name} is not allowed in {where}. Use: {', '.join(self._allowed)}.")
+        binding = self._bindings[name]
+        if self.actions_left == 0 and binding.model.layer != "always":
+            raise Refusal("budget_spent", "No actions are left. Call submit_answer.")
+        return binding.handler(self._viewer, parse_action(binding.model, arguments))
+
+    def _entry(
+        self,
+        name: str,
+        given: JsonValue,
+        actor: Actor,
+        call_id: str | None,
+        result: Reply | ActionError,
+        took_ms: float,
+    ) -> ActionEntry:
+        draft = self._viewer.draft
+        return ActionEntry(
+            actor=actor,
+            call_id=call_id and loggable_text(call_id),
+            name=name,
+            arguments=given,
+            places=tuple(draft.places),
+            ok=isinstance(result, Reply),
+            error=None if isinstance(result, Reply) else result,
+            text=result.text if isinstance(result, Reply) else result.message,
+            data=result.data.model_dump(mode="json", by_alias=True) if isinstance(result, Reply) else {},
+            warnings=tuple(draft.warnings),
+            frames=tuple(draft.frames),
+            evidence=tuple(draft.evidence),
+            marks=tuple(draft.marks),
+            retracted=tuple(draft.retracted),
+            blobs=draft.blob_names,
+            state=self._viewer.state,
+            duration_ms=round(took_ms, 2),
+        )
+
+    def _append(self, entry: ActionEntry) -> None:
+        try:
+            for series in self._viewer.library.take_new_entries():
+                self._writer.append(series)
+            self._writer.append(entry, self._viewer.draft.blobs.values())
+        except BaseException:
+            # The viewer has moved on and the log has not, so nothing more may be added to it.
+            self._writer.close()
+            self.end("infrastructure")
+            raise
+
+    def _follow_up(self, result: Reply | ActionError) -> None:
+        if isinstance(result, ActionError):
+            self._spent += self.settings.budget.count_refused
+            if result.code == "infrastructure":
+                self.end("infrastructure", result.message.partition(". ")[0] + ".")
+        elif isinstance(result.data, Answer):
+            self.answer = Answer(**{name: getattr(result.data, name) for name in Answer.model_fields})
+            self.end("abstained" if self.answer.abstain else "answered")
+        else:
+            self._spent += 1
+
+    def _release_slicer(self) -> None:
+        if self._owns_slicer:
+            self._slicer.close()
+        elif self._slicer.alive:
+            with contextlib.suppress(SlicerError):
+                self._slicer.reset()

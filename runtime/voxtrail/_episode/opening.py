@@ -1,0 +1,54 @@
+"""The way in from Python."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from secrets import token_hex
+
+from pydantic import ValidationError
+
+from voxtrail._episode.episode import Episode
+from voxtrail._episode.settings import EpisodeSettings
+from voxtrail._errors import VoxtrailError
+from voxtrail._slicer import start_slicer
+from voxtrail_actions.task import Budget, Question, Task, Track
+
+
+def open_episode(
+    study: str | os.PathLike[str],
+    question: str = "Describe the main finding.",
+    *,
+    options: Sequence[str] = (),
+    track: Track = "viewer",
+    out: str | os.PathLike[str] | None = None,
+    max_actions: int | None = None,
+    allow: Sequence[str] | None = None,
+    case: str | None = None,
+    slicer: str | None = None,
+) -> Episode:
+    """Opens a study (a folder, a file or a zip) in a Slicer of its own. Use the result in a `with` block.
+
+    The question has the id `q1`; `options` make it multiple choice. `allow` narrows the track to those actions.
+    The trajectory goes to `out`, by default a new folder under `runs`. `case` is a label for the log alone.
+    `slicer` is the path of desktop Slicer or the URL of a running bridge; the default is headless.
+    Raises `StudyError` if the study cannot be opened.
+    """
+    try:
+        task = Task(questions=(Question(text=question, options=options),))
+        budget = Budget(max_actions=max_actions)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        argument = str(problem["loc"][0]).replace("text", "question") if problem["loc"] else "question"
+        raise VoxtrailError(f"{argument}: {problem['msg']}.") from None
+    settings = EpisodeSettings(task, track, None if allow is None else tuple(allow), budget=budget, case=case)
+    folder = Path("runs", f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{token_hex(2)}") if out is None else out
+    with ExitStack() as on_failure:
+        # Slicer starts while the study is being read.
+        started = on_failure.enter_context(start_slicer(slicer or os.environ.get("VOXTRAIL_SLICER"), wait=False))
+        from voxtrail._studies import open_study
+
+        episode = Episode(open_study(Path(study)), settings, folder, slicer=started, owns_slicer=True)
+        on_failure.pop_all()
+    return episode

@@ -1,0 +1,57 @@
+"""What an episode asks and allows."""
+
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+
+from voxtrail import _expert, _viewer
+from voxtrail._errors import VoxtrailError
+from voxtrail._viewer import ActionBinding
+from voxtrail_actions import ACTIONS, Action
+from voxtrail_actions.task import TRACK_LAYERS, Budget, Task, Track
+
+_SMALLEST_SHEET_PX, _LARGEST_SHEET_PX = 512, 2048
+
+
+@dataclass(frozen=True)
+class EpisodeSettings:
+    task: Task
+    track: Track = "viewer"
+    #: Narrows the track to these actions. `submit_answer` is always allowed.
+    allow: tuple[str, ...] | None = None
+    #: The name of an entry point in the group `voxtrail.protocols`, which changes the standard actions.
+    protocol: str | None = None
+    budget: Budget = field(default_factory=Budget)
+    #: The operator's label for the study. It is logged, and never shown to the reader.
+    case: str | None = None
+    sheet_px: int = 1024
+
+    def __post_init__(self) -> None:
+        if self.track not in TRACK_LAYERS:
+            raise VoxtrailError(f"There is no track {self.track!r}. The tracks are: {', '.join(TRACK_LAYERS)}.")
+        if not _SMALLEST_SHEET_PX <= self.sheet_px <= _LARGEST_SHEET_PX:
+            raise VoxtrailError(f"A sheet must be {_SMALLEST_SHEET_PX} to {_LARGEST_SHEET_PX} px, not {self.sheet_px}.")
+
+
+def known_bindings(settings: EpisodeSettings) -> dict[str, ActionBinding]:
+    """Every action of the protocol, on any track."""
+    handlers = _viewer.HANDLERS | _expert.HANDLERS
+    bindings = {name: ActionBinding(model, handlers[model]) for name, model in ACTIONS.items() if model in handlers}
+    if settings.protocol is None:
+        return bindings
+    protocols = entry_points(group="voxtrail.protocols")
+    if settings.protocol not in protocols.names:
+        installed = ", ".join(sorted(protocols.names))
+        raise VoxtrailError(f"There is no protocol {settings.protocol!r}. Installed: {installed}.")
+    return dict(protocols[settings.protocol].load()(bindings))
+
+
+def allowed_actions(settings: EpisodeSettings) -> dict[str, type[Action]]:
+    layers = TRACK_LAYERS[settings.track]
+    on_track = {name: each.model for name, each in known_bindings(settings).items() if each.model.layer in layers}
+    if settings.allow is None:
+        return on_track
+    if strangers := [name for name in settings.allow if name not in on_track]:
+        raise VoxtrailError(
+            f"{strangers[0]!r} is not an action of the {settings.track} track. Its actions are: {', '.join(on_track)}."
+        )
+    return {name: model for name, model in on_track.items() if name in settings.allow or model.layer == "always"}

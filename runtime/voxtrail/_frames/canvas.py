@@ -1,0 +1,27 @@
+"""A frame's pixels: first Slicer's pictures alone, then the finished PNG."""
+
+import hashlib
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from voxtrail._frames.layout import Layout
+from voxtrail._frames.lettering import MARGIN
+
+
+def place_pictures(layout: Layout, pictures_rgb: bytes) -> tuple[Image.Image, str]:
+    """The frame with nothing drawn on it yet, and the hash that a rerun must match."""
+    image = Image.new("RGB", (layout.width, layout.height), MARGIN)
+    start = 0
+    for rect in layout.rects:
+        size = int(rect.width), int(rect.height)
+        end = start + size[0] * size[1] * 3
+        image.paste(Image.frombytes("RGB", size, pictures_rgb[start:end]), (int(rect.x), int(rect.y)))
+        start = end
+    return image, hashlib.sha256(image.tobytes()).hexdigest()
+
+
+def encode_png(image: Image.Image) -> bytes:
+    # Many times faster than Pillow's default, for files only a little larger.
+    return bytes(imagecodecs.png_encode(np.asarray(image), level=1, filter=imagecodecs.PNG.FILTER.UP))

@@ -1,0 +1,60 @@
+"""Checking an answer against the questions and the evidence."""
+
+import re
+from string import ascii_uppercase
+
+from voxtrail._viewer import wording
+from voxtrail._viewer.viewer import Reply, Viewer
+from voxtrail_actions.errors import Refusal
+from voxtrail_actions.evidence import SubmitAnswer
+from voxtrail_actions.task import Answer, Question
+
+_LETTERED = re.compile(r"\(?([A-Za-z])(?:[.):]+\s*(.*))?", re.DOTALL)
+
+
+def submit_answer(viewer: Viewer, action: SubmitAnswer) -> Reply:
+    """The episode ends once this succeeds."""
+    questions = {question.id: question for question in viewer.task.questions}
+    ids = ", ".join(questions)
+    if unknown := [question_id for question_id in action.answers if question_id not in questions]:
+        raise Refusal("unknown_id", f"There is no question {unknown[0]!r}. The question ids are: {ids}.")
+    answers = {key: _stated(questions[key], text) for key, text in action.answers.items() if text.strip()}
+    if not answers and not action.abstain:
+        raise Refusal("invalid_arguments", f"Give answers, by question id ({ids}), or set abstain to true.")
+    if (missing := [key for key in questions if key not in answers]) and not action.abstain:
+        viewer.warn(f"Not answered: {', '.join(missing)}.")
+    cited = tuple(dict.fromkeys(viewer.ledger.piece(evidence_id).id for evidence_id in action.evidence))
+    if retracted := [evidence_id for evidence_id in cited if evidence_id in viewer.ledger.retracted]:
+        viewer.warn(f"The answer cites evidence that was retracted: {', '.join(retracted)}.")
+    answer = Answer(
+        answers=answers,
+        evidence=cited,
+        confidence=action.confidence,
+        abstain=action.abstain,
+        rationale=action.rationale,
+    )
+    return Reply(f"{'Abstention' if action.abstain else 'Answer'} recorded. The episode is over.", answer)
+
+
+def _stated(question: Question, text: str) -> str:
+    """A choice as its option's text. An option's own text wins over a letter, should they clash."""
+    if not question.options:
+        return text
+    if text in question.options:
+        return text
+    by_text = {_plain(option): option for option in question.options}
+    if _plain(text) in by_text:
+        return by_text[_plain(text)]
+    by_letter = dict(zip(ascii_uppercase, question.options, strict=False))
+    lettered = _LETTERED.fullmatch(text.strip())
+    if lettered and (option := by_letter.get(lettered[1].upper())) and _plain(lettered[2] or option) == _plain(option):
+        return option
+    choices = ", ".join(f"{letter} {wording.quoted(option)}" for letter, option in by_letter.items())
+    given = wording.quoted(text[:80])
+    raise Refusal(
+        "invalid_arguments", f"{given} is not an option of {question.id}. Give one letter or text: {choices}."
+    )
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(".")

@@ -1,0 +1,98 @@
+"""A loaded series as a stack of its own slices, in each of the three planes."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxtrail._anatomy import Anatomy
+from voxtrail._viewer.windows import automatic_window
+from voxtrail._volume import Floats, Volume, as_vector
+from voxtrail_actions.base import PLANE_AXIS, Plane, Vector
+from voxtrail_actions.frames import Window
+from voxtrail_actions.series import SeriesInfo
+
+PLANES: tuple[Plane, ...] = ("axial", "coronal", "sagittal")
+
+#: The voxel axis that runs towards a picture's left, and the one that runs towards its top.
+IN_PLANE_AXES: dict[Plane, tuple[int, int]] = {"axial": (0, 1), "coronal": (0, 2), "sagittal": (1, 2)}
+
+
+class Stack:
+    def __init__(self, info: SeriesInfo, volume: Volume) -> None:
+        self.info, self.volume = info, volume
+        self.id, self.space = info.id, info.space
+        self.anatomy = Anatomy(volume, info)
+
+    @property
+    def name(self) -> str:
+        return f"{self.id} {self.info.sequence}"
+
+    @property
+    def length_unit(self) -> str:
+        return "px" if self.info.spacing_mm is None else "mm"
+
+    @cached_property
+    def planes(self) -> tuple[Plane, ...]:
+        """A radiograph, or any other single slice, has only its own plane."""
+        flat = tuple(plane for plane in PLANES if self.slices(plane) == 1)
+        return flat[:1] or PLANES
+
+    @cached_property
+    def automatic_window(self) -> Window:
+        return automatic_window(self.volume, self.info, self.anatomy)
+
+    @property
+    def centre_ras(self) -> Vector:
+        """The voxel at the middle of the body."""
+        return as_vector(self.volume.to_ras(np.floor(self.anatomy.body_box.mean(axis=0) + 0.5)))
+
+    def slices(self, plane: Plane) -> int:
+        return self.volume.size_ijk[PLANE_AXIS[plane]]
+
+    def slice_spacing_mm(self, plane: Plane) -> float:
+        return float(self.volume.spacing_mm[PLANE_AXIS[plane]])
+
+    def tilt_degrees(self, plane: Plane) -> float:
+        axis = PLANE_AXIS[plane]
+        return math.degrees(math.acos(min(1.0, self.volume.directions[axis, axis])))
+
+    def right_and_up_ras(self, plane: Plane) -> tuple[Vector, Vector]:
+        leftwards, upwards = IN_PLANE_AXES[plane]
+        return as_vector(0.0 - self.volume.directions[:, leftwards]), as_vector(self.volume.directions[:, upwards])
+
+    def index_of(self, plane: Plane, point_ras: ArrayLike) -> int:
+        return int(self.volume.nearest_ijk(point_ras)[PLANE_AXIS[plane]])
+
+    def position_mm(self, plane: Plane, index: float) -> float:
+        """The R, A or S coordinate of a slice's centre."""
+        centre_ijk = (np.array(self.volume.size_ijk) - 1) / 2
+        centre_ijk[PLANE_AXIS[plane]] = index
+        return round(float(self.volume.to_ras(centre_ijk)[PLANE_AXIS[plane]]), 4) + 0.0
+
+    def index_at(self, plane: Plane, position_mm: float) -> int:
+        """The nearest slice, counting on past either end."""
+        axis = PLANE_AXIS[plane]
+        return math.floor((position_mm - self.position_mm(plane, 0)) / self.volume.ijk_to_ras[axis, axis] + 0.5)
+
+    def onto_slice(self, plane: Plane, index: float, point_ras: ArrayLike) -> Vector:
+        point_ijk = self.volume.to_ijk(point_ras)
+        point_ijk[PLANE_AXIS[plane]] = index
+        return as_vector(self.volume.to_ras(point_ijk))
+
+    def nearest_inside(self, point_ras: Vector) -> Vector:
+        if self.volume.contains(point_ras):
+            return point_ras
+        return as_vector(self.volume.to_ras(np.clip(self.volume.to_ijk(point_ras), *self.anatomy.whole_box)))
+
+    def fit(self, plane: Plane, box_ijk: Floats) -> tuple[Vector, tuple[float, float]]:
+        """The centre of a box of voxels, and its width and height as seen in a plane."""
+        width, height = ((box_ijk[1] - box_ijk[0] + 1) * self.volume.spacing_mm)[list(IN_PLANE_AXES[plane])]
+        return as_vector(self.volume.to_ras(box_ijk.mean(axis=0))), (float(width), float(height))
+
+    def body_box_with(self, point_ras: Vector) -> Floats:
+        """The body's box, grown if need be to hold a point."""
+        point_ijk = self.volume.nearest_ijk(point_ras)
+        low, high = self.anatomy.body_box
+        return np.array([np.minimum(low, point_ijk), np.maximum(high, point_ijk)])

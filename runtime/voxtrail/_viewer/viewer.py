@@ -1,0 +1,167 @@
+"""What an action's handler works with."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from voxtrail._slicer import Slicer
+from voxtrail._study import Series, Study
+from voxtrail._viewer import wording
+from voxtrail._viewer.ledger import Draft, Ledger
+from voxtrail._viewer.library import Library
+from voxtrail._viewer.places import Resolver, outside
+from voxtrail._viewer.shots import Overlay, Shot, draw_frame
+from voxtrail._viewer.stack import Stack
+from voxtrail._volume import Volume
+from voxtrail_actions._wire import RemoveNode
+from voxtrail_actions.base import Action, Plane, Value, Vector
+from voxtrail_actions.frames import FrameInfo, FrameKind, Window
+from voxtrail_actions.places import Place, ResolvedPlace
+from voxtrail_actions.state import ViewerState
+from voxtrail_actions.task import Task
+
+#: Given a blob's name and its bytes as just computed, gives the bytes to go on with.
+Settle = Callable[[str, bytes], bytes]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    data: Value
+
+
+Handler = Callable[["Viewer", Any], Reply]
+
+
+@dataclass(frozen=True)
+class ActionBinding:
+    model: type[Action]
+    handler: Handler
+
+
+class Viewer:
+    """A handler may raise `Refusal` at any point: whatever it did until then is undone."""
+
+    def __init__(self, study: Study, task: Task, slicer: Slicer, sheet_px: int, settle: Settle | None = None) -> None:
+        self.task, self.slicer = task, slicer
+        self.library = Library(study, slicer)
+        self.ledger = Ledger()
+        self.state = ViewerState(series=study.opening, plane="axial")
+        self.draft = Draft()
+        self._sheet_px, self._settle = sheet_px, settle
+        self._resolver = Resolver(self.ledger, self.library, self.warn)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        before, self.draft = self.state, Draft()
+        try:
+            yield
+        except BaseException:
+            undone, self.draft, self.state = self.draft, Draft(), before
+            self.ledger.undo(undone)
+            for stack in undone.derived:
+                self.library.discard(stack.id)
+            for piece in undone.evidence:
+                if self.slicer.alive:
+                    self.slicer.call(RemoveNode(id=piece.id))
+            raise
+
+    def update(self, **changes: object) -> None:
+        self.state = self.state.model_copy(update=changes)
+
+    def warn(self, text: str) -> None:
+        if text not in self.draft.warnings:
+            self.draft.warnings.append(text)
+
+    def stack(self, series: str | None = None) -> Stack:
+        """A series by id, by default the current one. Its own warnings are passed on at its first use."""
+        stack = self.library.open(self.state.series if series is None else series)
+        if stack.id not in self.ledger.introduced:
+            self.ledger.introduced.add(stack.id)
+            self.draft.introduced.add(stack.id)
+            for text in stack.info.warnings:
+                self.warn(f"{stack.name}: {text}")
+        return stack
+
+    def add_series(self, volume: Volume, **info: Any) -> Stack:
+        """A derived series. `info` holds the fields of `SeriesInfo` other than id, role, size and spacing."""
+        stack = self.library.add(Series.of(volume, **{"id": self.library.next_id(), "role": "derived", **info}))
+        self.draft.derived.append(stack)
+        return stack
+
+    def resolve(self, place: Place, series: str | None = None) -> ResolvedPlace:
+        """A bare `ras` is taken to be in `series`, by default the current one."""
+        resolved = self._resolver.resolve(place, series or self.state.series)
+        self.draft.places.append(resolved)
+        return resolved
+
+    def resolve_in(self, place: Place, series: str | None) -> tuple[Stack, Vector]:
+        """A place, and the series to read there: the one named, or else the one that was pointed at."""
+        resolved = self.resolve(place, series)
+        stack = self.stack(series or resolved.series)
+        return stack, self.carry(resolved, stack)
+
+    def carry(self, resolved: ResolvedPlace, stack: Stack) -> Vector:
+        """The place's point, for use in another series."""
+        self.warn_unless_lined_up(self.library.open(resolved.series), stack)
+        if not stack.volume.contains(resolved.point_ras):
+            raise outside(stack, wording.point(resolved.point_ras))
+        return resolved.point_ras
+
+    def warn_unless_lined_up(self, first: Stack, second: Stack) -> None:
+        if first.space != second.space:
+            self.warn(
+                f"{first.name} and {second.name} are in different spaces and may not line up: "
+                "the same coordinates can be different anatomy."
+            )
+
+    def window_of(self, stack: Stack) -> Window:
+        return self.state.windows.get(stack.id) or stack.automatic_window
+
+    def shot(self, stack: Stack, plane: Plane, point_ras: Vector, field_mm: float | None) -> Shot:
+        """The slice through a point, in the series' window, with any fusion and outlines. No field fits the body."""
+        centre_ras, extent_mm = point_ras, (field_mm or 0.0, field_mm or 0.0)
+        if field_mm is None:
+            centre_ras, extent_mm = stack.fit(plane, stack.body_box_with(point_ras))
+        fusion = self.state.fusion if stack.id == self.state.series else None
+        hidden = self.ledger.retracted | self.ledger.superseded
+        return Shot(
+            stack,
+            plane,
+            stack.index_of(plane, point_ras),
+            centre_ras,
+            extent_mm,
+            self.window_of(stack),
+            fusion=fusion,
+            fusion_unit=self.library.info(fusion.series).unit if fusion else "",
+            outlines=tuple(
+                mask_id
+                for mask_id in self.ledger.masks
+                if mask_id not in hidden and self.ledger.evidence[mask_id].space == stack.space
+            ),
+        )
+
+    def draw(self, kind: FrameKind, title: str, shots: Sequence[Shot], overlay: Overlay | None = None) -> FrameInfo:
+        """Adds a frame to the action's result."""
+        frame_id = f"f{len(self.ledger.frames) + 1}"
+        frame, png = draw_frame(self.slicer, frame_id, kind, title, shots, self._sheet_px, overlay)
+        self.ledger.frames[frame.id] = frame
+        self.draft.frames.append(frame)
+        self.draft.blobs[frame.png_sha256] = png
+        return frame
+
+    def store(self, blob: bytes, name: str | None = None) -> str:
+        """Logs a blob with this action, and gives its SHA-256."""
+        sha256 = hashlib.sha256(blob).hexdigest()
+        self.draft.blobs[sha256] = blob
+        if name is not None:
+            self.draft.blob_names[name] = sha256
+        return sha256
+
+    def settle(self, name: str, blob: bytes) -> bytes:
+        """Logs a result that may differ between machines. A rerun compares it, and goes on with the stored one."""
+        settled = blob if self._settle is None else self._settle(name, blob)
+        self.store(settled, name)
+        return settled

@@ -1,0 +1,70 @@
+"""Which values are shown as black and white."""
+
+import numpy as np
+
+from voxtrail._anatomy import Anatomy
+from voxtrail._volume import Volume
+from voxtrail_actions.frames import Window
+from voxtrail_actions.series import SeriesInfo
+
+#: Window and level in HU. All but the liver's are Slicer's own presets.
+CT_PRESETS = {
+    "lung": (1400, -500),
+    "soft_tissue": (350, 40),
+    "bone": (1000, 400),
+    "brain": (100, 50),
+    "liver": (150, 70),
+}
+
+_LOWEST_SUV_TOP, _HIGHEST_SUV_TOP = 3.0, 10.0
+#: Anything bright that is this large keeps its contrast on MR.
+_SMALLEST_LESION_MM = 3.0
+
+
+def ct_window(preset: str) -> Window:
+    window, level = CT_PRESETS[preset]
+    return Window(window=window, level=level, preset=preset)
+
+
+def window_range(window: Window) -> tuple[float, float]:
+    return window.level - window.window / 2, window.level + window.window / 2
+
+
+def automatic_window(volume: Volume, info: SeriesInfo, anatomy: Anatomy) -> Window:
+    if info.unit == "HU":
+        return ct_window("soft_tissue").model_copy(update={"preset": "auto"})
+    highest = float(volume.voxels.max())
+    tissue = anatomy.coarse.voxels[anatomy.body]
+    if info.unit.startswith("SUV"):
+        # The bladder or the brain would otherwise set the scale, and darken every lesion.
+        return _from_range(0, float(np.clip(np.ceil(highest), _LOWEST_SUV_TOP, _HIGHEST_SUV_TOP)))
+    if info.modality == "PT":
+        return _from_range(0, min(highest, 12 * float(np.median(tissue))) or highest)
+
+    lowest = float(np.percentile(anatomy.coarse.voxels, 0.5))
+    if np.percentile(tissue, 99) > lowest:
+        # No percentile will do: a small lesion is rarer than any of them. A lone hot voxel should not count either.
+        highest = min(highest, lowest + 1.1 * (_highest_block_mean(volume) - lowest))
+    return _from_range(lowest, highest)
+
+
+def _highest_block_mean(volume: Volume) -> float:
+    means = volume.voxels
+    for axis, spacing_mm in enumerate(volume.spacing_mm[::-1]):
+        block = int(np.clip(_SMALLEST_LESION_MM / 1.5 // spacing_mm, 1, min(means.shape[axis], 4)))
+        if block > 1:
+            along = np.moveaxis(means, axis, 0)
+            end = len(along) // block * block
+            total = along[0:end:block].astype(np.float32)
+            for offset in range(1, block):
+                total += along[offset:end:block]
+            means = np.moveaxis(total / block, 0, axis)
+    return float(means.max())
+
+
+def _from_range(low: float, high: float) -> Window:
+    width = high - low if high > low else max(abs(low), 1.0)
+    # Round figures are easier to read back, and keep the last bits of a sum from changing a frame.
+    step = 10.0 ** (np.floor(np.log10(width)) - 2)
+    low, high = np.floor(low / step + 1e-6) * step, np.ceil((low + width) / step - 1e-6) * step
+    return Window(window=float(f"{high - low:.12g}"), level=float(f"{(high + low) / 2:.12g}"), preset="auto")
