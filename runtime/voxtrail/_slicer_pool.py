@@ -54,6 +54,11 @@ class SlicerPool:
                 self._lent -= 1
             raise
 
+    def exchange(self, dead: Slicer) -> Slicer:
+        """A new Slicer for a borrower whose own has died. If this raises, `dead` must still be released."""
+        dead.close()
+        return self._start().result()
+
     def release(self, slicer: Slicer, *, suspect: bool = False) -> None:
         """Takes a Slicer back. One that is dead or `suspect` is closed and replaced."""
         with self._lock:

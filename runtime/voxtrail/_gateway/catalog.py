@@ -4,7 +4,7 @@ import hmac
 import os
 from pathlib import Path
 
-from voxtrail._errors import StudyError, VoxtrailError
+from voxtrail._errors import VoxtrailError
 from voxtrail._gateway.errors import NotFound, Unusable
 from voxtrail._logging import get_logger
 from voxtrail._studies import open_study
@@ -39,7 +39,7 @@ class StudyCatalog:
             raise NotFound("No study has that id. Use an id from the list of studies.")
         try:
             study = open_study(path)
-        except (StudyError, OSError) as error:
+        except Exception as error:  # whatever a decoder raises, its message can name files
             _log.warning("a study cannot be opened", study=study_id, error=str(error))
             raise Unusable(f"Study {study_id} cannot be opened. The server's log says why.") from error
         self._series[study_id] = tuple(series.info for series in study.series)

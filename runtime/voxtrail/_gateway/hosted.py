@@ -5,12 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from voxtrail._agent import Agent, reader_info, settings_for
 from voxtrail._episode import Episode, EpisodeSettings, Observation, allowed_actions
+from voxtrail._errors import VoxtrailError
 from voxtrail._gateway.background import in_background
 from voxtrail._gateway.briefing import briefing
 from voxtrail._gateway.errors import Busy, Conflict, NotFound
@@ -22,6 +24,7 @@ from voxtrail.backends import Backend, Call
 from voxtrail_actions.task import Answer, Outcome
 from voxtrail_audit import read_trajectory
 from voxtrail_audit._reader_entries import Actor, ReaderInfo
+from voxtrail_audit._records import BLOBS_NAME
 
 Result = TypeVar("Result")
 
@@ -74,6 +77,7 @@ class HostedEpisode:
         self._episode: Episode | None = None
         self._outcome: Outcome | None = None
         self._answer: Answer | None = None
+        self._final_frames: dict[str, str] | None = None
         self._used_at = time.monotonic()
         self._life_lock = threading.RLock()
         self._queue_lock = threading.Lock()
@@ -96,6 +100,8 @@ class HostedEpisode:
             if self._episode is None:
                 study = self.study
                 try:
+                    if not self._slicer.alive:
+                        self._slicer = self._pool.exchange(self._slicer)
                     self._episode = Episode(
                         study, self.settings, self.directory, slicer=self._slicer, reader=self._reader
                     )
@@ -194,14 +200,16 @@ class HostedEpisode:
             return self._driver
 
     def frame_png(self, frame_id: str) -> bytes:
-        try:
-            if episode := self._episode:
+        if episode := self._episode:
+            with suppress(VoxtrailError):
                 return episode.frame(frame_id).png
-            if self.released.is_set():
-                trajectory = read_trajectory(self.directory)
-                return trajectory.blob(trajectory.frames[frame_id].png_sha256)
-        except KeyError:
-            pass
+        elif self.outcome is not None:
+            if self._final_frames is None:
+                self._final_frames = {
+                    key: info.png_sha256 for key, info in read_trajectory(self.directory).frames.items()
+                }
+            if frame_id in self._final_frames:
+                return (self.directory / BLOBS_NAME / self._final_frames[frame_id]).read_bytes()
         raise NotFound("This episode has no such frame. Use an id from an action's `frames`.")
 
     def end(self, outcome: Outcome = "closed", detail: str = "") -> None:
@@ -211,7 +219,7 @@ class HostedEpisode:
                 return
             episode = self.episode
             try:
-                episode.end(outcome, detail)
+                episode.end("budget" if outcome == "closed" and episode.actions_left == 0 else outcome, detail)
             finally:
                 self._release(episode.outcome or "infrastructure")
 

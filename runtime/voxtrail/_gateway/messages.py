@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from voxtrail_actions.base import Id, Label, Layer, Value
 from voxtrail_actions.errors import ActionError
@@ -11,7 +11,12 @@ from voxtrail_actions.task import Answer, Budget, Outcome, Task, Track
 from voxtrail_audit._reader_entries import Actor
 
 
-class NewEpisode(Value):
+class Asked(Value):
+    # FastAPI needs a request's model built before it declares the route.
+    model_config = ConfigDict(defer_build=False)
+
+
+class NewEpisode(Asked):
     study: str = Field(max_length=200, description="An id from GET /v1/studies.")
     question: str = Field(min_length=1, max_length=20_000)
     options: list[Annotated[str, Field(min_length=1, max_length=2000)]] = Field(
@@ -24,7 +29,7 @@ class NewEpisode(Value):
     actor: Actor = Field(default="program", description="What kind of reader that is.")
 
 
-class RunModel(Value):
+class RunModel(Asked):
     model: str | None = Field(
         default=None, max_length=200, description="An id from GET /v1/models. Optional if there is only one."
     )

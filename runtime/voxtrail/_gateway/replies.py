@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from voxtrail._agent import tool_schemas
+from voxtrail._episode import Observation
 from voxtrail._gateway.errors import Conflict
 from voxtrail._gateway.hosted import EpisodeOver, HostedEpisode
 from voxtrail._gateway.messages import ActionDescription, ActionReply, EpisodeStatus, FrameLink
@@ -42,6 +43,10 @@ def act(hosted: HostedEpisode, name: str, arguments: object) -> ActionReply:
     except EpisodeOver as over:
         error = ActionError(code="episode_ended", message=str(over))
         return ActionReply(ok=False, error=error, text=error.message, actions_left=0, outcome=hosted.outcome)
+    return action_reply(hosted, seen)
+
+
+def action_reply(hosted: HostedEpisode, seen: Observation) -> ActionReply:
     return ActionReply(
         ok=seen.ok,
         error=seen.error,
