@@ -56,7 +56,7 @@ class Agent:
         self._reader = prompts.reader_info(
             self._model, episode.study, episode.settings, send_images=send_images, conversational=conversational
         )
-        self._tools = tool_schemas(allowed_actions(episode.settings), self._model.profile)
+        self._tools = tool_schemas(allowed_actions(episode.settings), self._model.profile, episode.settings.task)
         self._conversation = Conversation(episode, self._reader, self._model.profile, send_images=send_images)
         self._spending = Spending(episode.settings.budget)
         self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()

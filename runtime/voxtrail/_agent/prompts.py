@@ -47,7 +47,7 @@ def reader_info(
 
     model = as_model(backend)
     actions = allowed_actions(settings)
-    tools = tool_schemas(actions, model.profile)
+    tools = tool_schemas(actions, model.profile, settings.task)
     takes_places = any("at" in action.model_fields or "points" in action.model_fields for action in actions.values())
     system = [
         "You are reading a medical imaging study in 3D Slicer, for research. You see it only through the tools.",

@@ -2,13 +2,18 @@
 
 import inspect
 from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
 from functools import cache
+from string import ascii_uppercase
 from typing import Any
 
 from voxtrail._agent.pointing import PACKED
 from voxtrail._backends.profiles import Profile
 from voxtrail.backends import Tool
 from voxtrail_actions.base import Action
+from voxtrail_actions.evidence import SubmitAnswer
+from voxtrail_actions.task import Task
 
 _Schema = dict[str, Any]
 
@@ -17,13 +22,30 @@ _KEPT = ("type", "enum", "description", "default", "required")
 _LARGEST_USEFUL_BOUND = 50
 
 
-def tool_schemas(actions: Mapping[str, type[Action]], profile: Profile | None = None) -> tuple[Tool, ...]:
-    """Without a profile, places are in frame pixels, as `Episode.act` takes them. Do not change what is returned."""
+def tool_schemas(
+    actions: Mapping[str, type[Action]], profile: Profile | None = None, task: Task | None = None
+) -> tuple[Tool, ...]:
+    """Without a profile, places are in frame pixels, as `Episode.act` takes them. Do not change what is returned.
+
+    With a task, `submit_answer` names its questions and their letters.
+    """
     profile = profile or Profile()
-    return tuple(
+    tools = (
         _tool(name, action, y_first=profile.order == "yx", in_pixels=profile.points == "pixels")
         for name, action in actions.items()
     )
+    return tuple(_with_questions(t, task) if task and actions[t.name] is SubmitAnswer else t for t in tools)
+
+
+def _with_questions(tool: Tool, task: Task) -> Tool:
+    questions = {
+        question.id: {"type": "string"}
+        | ({"enum": list(ascii_uppercase[: len(question.options)])} if question.options else {})
+        for question in task.questions
+    }
+    parameters: _Schema = deepcopy(tool.parameters) | {"required": ["answers"]}
+    parameters["properties"]["answers"] = {"type": "object", "properties": questions, "required": list(questions)}
+    return replace(tool, parameters=parameters)
 
 
 @cache

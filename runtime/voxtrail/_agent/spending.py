@@ -1,13 +1,13 @@
 """What an episode has used of its budget."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-import structlog
-
+from voxtrail._logging import get_logger
 from voxtrail_actions.task import Budget
 from voxtrail_audit._reader_entries import Usage
 
-log = structlog.get_logger()
+log = get_logger(__name__)
 
 
 @dataclass
@@ -46,3 +46,15 @@ class Spending:
             "dollars": (self.budget.max_cost_usd, self.cost_usd),
         }
         return {unit: limit - used for unit, (limit, used) in limits.items() if limit is not None}
+
+
+def total_usage(turns: Iterable[Usage]) -> Usage:
+    """The cost is unknown if that of any turn is."""
+    usages = list(turns)
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cached_tokens=sum(usage.cached_tokens for usage in usages),
+        cost_usd=sum(costs) if len(costs) == len(usages) else None,
+    )

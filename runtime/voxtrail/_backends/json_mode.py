@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from voxtrail.backends import Backend, Call, Message, Prompt, Reply, Request, Result, Tool
 
 _CALL_FORM = '{"action": NAME, "arguments": {...}}'
+_PLACE_FORMS = (("frame", "x", "y"), ("frame", "point"), ("frame", "cell"), ("ref",), ("ras",))
 
 
 @runtime_checkable
@@ -48,21 +49,8 @@ def describe_tools(tools: Sequence[Tool]) -> str:
 
 
 def call_schema(tools: Sequence[Tool]) -> dict[str, JsonValue]:
-    return {
-        "type": "object",
-        "anyOf": [
-            {
-                "type": "object",
-                "properties": {
-                    "action": {"type": "string", "enum": [tool.name]},
-                    "arguments": _closed(tool.parameters),
-                },
-                "required": ["action", "arguments"],
-                "additionalProperties": False,
-            }
-            for tool in tools
-        ],
-    }
+    calls = (_object({"action": {"type": "string", "enum": [t.name]}, "arguments": t.parameters}) for t in tools)
+    return {"type": "object", "anyOf": [_closed(call) for call in calls]}
 
 
 def json_values_in(text: str) -> Iterator[JsonValue]:
@@ -97,9 +85,16 @@ def _closed(schema: JsonValue) -> JsonValue:
     if isinstance(properties := schema.get("properties"), dict):
         closed["properties"] = {name: _closed(child) for name, child in properties.items()}
         closed["additionalProperties"] = False
+        if {"frame", "ref", "ras"} <= properties.keys():
+            forms = [form for form in _PLACE_FORMS if set(form) <= properties.keys()]
+            return {"anyOf": [_closed(_object({name: properties[name] for name in form})) for form in forms]}
     if "items" in schema:
         closed["items"] = _closed(schema["items"])
     return closed
+
+
+def _object(properties: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    return {"type": "object", "properties": properties, "required": [*properties]}
 
 
 def _as_plain_chat(messages: Sequence[Message]) -> list[Message]:

@@ -33,6 +33,9 @@ def load_backend(
         raise VoxtrailError(f"A base URL applies only to {', '.join(_PROVIDERS)}; the model is {spec!r}.")
     logged_name = f"{kind}:{_without_folders(name, is_file=kind == 'script')}" if name else kind
     chosen = profile_for("" if kind == "script" else logged_name.partition(":")[2], profile or {})
+    if kind == "baseline":
+        # It reads frames as they are drawn, whatever profile the other models of a comparison were given.
+        chosen = Profile(max_image_px=2048)
     backend = _backend(kind, name, base_url, chosen)
     if chosen.tool_calling != "native" and kind not in ("hf", "script", "baseline"):
         backend = JsonMode(backend, constrain=chosen.tool_calling == "json")

@@ -5,16 +5,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-import structlog
-
 from voxtrail._backends.profiles import Profile
 from voxtrail._backends.redaction import redact
+from voxtrail._logging import get_logger
 from voxtrail.backends import Backend, Call, ProviderError, Reply, Request
 
 _LONGEST_BACKOFF_S = 60
 _LONGEST_RETRY_AFTER_S = 600
 
-log = structlog.get_logger()
+log = get_logger(__name__)
 
 
 class Stopped(Exception):

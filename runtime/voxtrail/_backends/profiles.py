@@ -41,6 +41,9 @@ class Profile(Value):
     output_price: float | None = Field(default=None, ge=0)
 
 
+#: OpenAI's models that can be told to take an image as it is.
+ORIGINAL_DETAIL = r"gpt-(5\.([4-9]|\d\d)|[6-9])(?!.*-(mini|nano))"
+
 _OPEN_WEIGHTS = {"context_tokens": 28_000, "max_output_tokens": 2048, "max_images": 12}
 
 #: The first pattern found in the model's name applies, whichever server holds the model.
@@ -51,7 +54,7 @@ _FAMILIES: dict[str, Mapping[str, object]] = {
     r"qwen-?2[._]5": {"image_multiple_px": 28, "max_image_px": 980, **_OPEN_WEIGHTS},
     r"qwen": {"points": "1000", **_OPEN_WEIGHTS},
     r"smolvlm": {"max_image_px": 512, "max_images": 2, "context_tokens": 7000, "max_output_tokens": 200},
-    r"gpt-5\.([4-9]|\d\d)|gpt-[6-9]": {"max_image_px": 1248, "max_images": 40, "context_tokens": 200_000},
+    ORIGINAL_DETAIL: {"max_image_px": 1248, "max_images": 40, "context_tokens": 200_000},
     r"gpt-|(^|/)o\d": {"max_image_px": 768, "max_images": 40},
 }
 

@@ -1,0 +1,31 @@
+"""`baseline`: a few fixed rules, working only from what actions return. It is a floor and a demo, not a reader."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from voxtrail._backends.baseline.answers import answer_call
+from voxtrail._backends.baseline.plan import Plan
+from voxtrail.backends import Message, Reply, Request, Result, Usage
+
+_FREE = Usage(cost_usd=0)
+
+
+class Baseline:
+    def reply(self, request: Request) -> Reply:
+        if request.task is None:
+            return Reply(text="The rule-based baseline reads only through actions.", usage=_FREE)
+        offered = {tool.name for tool in request.tools}
+        # An episode's plan travels in its own conversation, so one baseline serves many at once.
+        replies = (message for message in reversed(request.messages) if isinstance(message, Reply))
+        last = next(replies, Reply())
+        plan = last.native if isinstance(last.native, Plan) else Plan(request.task, offered)
+        step = plan.advance(_latest_results(request.messages)) if offered != {"submit_answer"} else None
+        if step is None:
+            step = Reply("That is all that my rules can tell.", (answer_call(request.task, plan.findings),))
+        return replace(step, usage=_FREE, native=plan)
+
+
+def _latest_results(messages: Sequence[Message]) -> list[Result]:
+    latest = takewhile(lambda message: not isinstance(message, Reply), reversed(messages))
+    return [message for message in latest if isinstance(message, Result)][::-1]

@@ -1,0 +1,162 @@
+"""`openai:`, `anthropic:`, `google:` and `compatible:`, through pydantic-ai's direct API."""
+
+import asyncio
+import json
+import os
+import re
+import threading
+from functools import cache
+
+from pydantic import JsonValue
+from pydantic_ai import exceptions as failures
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from voxtrail._backends.hosted_messages import from_wire, to_wire
+from voxtrail._backends.profiles import ORIGINAL_DETAIL, Profile
+from voxtrail._backends.providers import connect
+from voxtrail._backends.redaction import redact
+from voxtrail.backends import ProviderError, Reply, Request
+
+_JSON_MODE = "Add --profile tool_calling=json."
+_PASSING_FAILURES = (
+    failures.ModelRateLimitError,
+    failures.ModelUnavailableError,
+    failures.ModelServerError,
+    failures.ModelConnectionError,
+    failures.ModelRequestTimeout,
+    failures.ModelEmptyResponseError,
+    failures.ModelInvalidResponseError,
+)
+#: No tokenizer packs more characters of a schema than this into a token.
+_MOST_CHARACTERS_PER_TOKEN = 10
+
+
+class HostedModel:
+    def __init__(self, provider: str, name: str, base_url: str | None, profile: Profile) -> None:
+        self._provider = provider
+        self._connection = connect(provider, name, base_url)
+        self._settings = _settings(provider, profile)
+        self._detail = ("original" if re.search(ORIGINAL_DETAIL, name) else "high") if provider == "openai" else None
+
+    def reply(self, request: Request) -> Reply:
+        tools = [
+            ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False)
+            for t in request.tools
+        ]
+        reply = self._send(request, ModelRequestParameters(function_tools=tools))
+        if self._provider == "compatible" and _tools_were_ignored(request, reply):
+            counted = reply.usage.input_tokens
+            raise ProviderError(
+                f"The server ignores `tools`: it read only {counted} tokens of the request. {_JSON_MODE}"
+            )
+        return reply
+
+    def reply_as(self, request: Request, schema: dict[str, JsonValue]) -> Reply:
+        if self._provider != "compatible":
+            # The hosted APIs take no union at a schema's root. They all call tools natively.
+            return self.reply(request)
+        form = OutputObjectDefinition(schema, name="action", strict=False)
+        return self._send(request, ModelRequestParameters(output_mode="native", output_object=form))
+
+    def _send(self, request: Request, parameters: ModelRequestParameters) -> Reply:
+        messages = to_wire(
+            request.system, request.messages, images_in_results=self._provider != "compatible", detail=self._detail
+        )
+        sending = model_request(
+            self._connection.client, messages, model_settings=self._settings, model_request_parameters=parameters
+        )
+        try:
+            response = asyncio.run_coroutine_threadsafe(sending, _event_loop(os.getpid())).result()
+        except failures.ContentFilterError as error:
+            return Reply(text=redact(error.message, self._connection.secrets), stop="refused")
+        except failures.ModelAPIError as error:
+            raise self._failure(error) from None
+        except Exception as error:
+            # A proxy's error page, or a body that breaks off, surfaces as whatever the SDK's parser raises.
+            message = redact(f"The reply could not be read: {type(error).__name__}: {error}", self._connection.secrets)
+            raise ProviderError(message, retry=not isinstance(error, failures.UserError)) from None
+        if response.finish_reason == "error" and not response.tool_calls and not response.text:
+            raise ProviderError("The provider ended its reply with an error.", retry=True)
+        return from_wire(response)
+
+    def _failure(self, error: failures.ModelAPIError) -> ProviderError:
+        status = error.status_code if isinstance(error, failures.ModelHTTPError) else None
+        said = redact(_words_of(error.body) or error.message, self._connection.secrets)[:500]
+        retry = not isinstance(error, failures.ModelQuotaExceededError) and (
+            isinstance(error, _PASSING_FAILURES) or status in (408, 429) or (status or 0) >= 500
+        )
+        message = f"HTTP {status}: {said}" if status else said
+        advice = self._advice(error, status, said)
+        return ProviderError(f"{message} {advice}".strip(), retry=retry, retry_after_s=error.retry_after)
+
+    def _advice(self, error: failures.ModelAPIError, status: int | None, said: str) -> str:
+        if isinstance(error, failures.ModelAuthenticationError) or status in (401, 403):
+            return f"Check {self._connection.key_variable}."
+        if isinstance(error, failures.ModelContextWindowExceededError):
+            return "Lower --profile context_tokens=N."
+        if isinstance(error, failures.ModelTimeoutError | failures.ModelRequestTimeout):
+            return "Raise --profile timeout_s=N if the model is just slow."
+        if isinstance(error, failures.ModelConnectionError):
+            return "Is the server running, and the base URL right?"
+        if status == 404:
+            return "Check the model's name and the base URL, which usually ends in /v1."
+        if self._provider == "compatible" and re.search(r"response_format|json_schema|grammar", said):
+            return "Add --profile tool_calling=json_prompt."
+        if self._provider == "compatible" and re.search(r"\btools?\b|tool.choice", said):
+            return _JSON_MODE
+        return "Lower --profile max_images=N." if re.search(r"(at most|too many).{0,20}image", said, re.I) else ""
+
+
+def _settings(provider: str, profile: Profile) -> ModelSettings:
+    settings = ModelSettings(
+        max_tokens=profile.max_output_tokens,
+        timeout=profile.timeout_s,
+        request_timeout=profile.timeout_s,
+        # The loop retries, and the log must hold every word that was sent.
+        max_retries=0,
+        framing_announcement="never",
+        cache=provider != "compatible",
+    )
+    if profile.temperature is not None:
+        settings["temperature"] = profile.temperature
+    if profile.reasoning is not None:
+        settings["thinking"] = False if profile.reasoning == "off" else profile.reasoning
+    if provider == "openai":
+        from pydantic_ai.models.openai import OpenAIResponsesModelSettings
+
+        return OpenAIResponsesModelSettings(**settings, openai_store=False)
+    return settings
+
+
+def _tools_were_ignored(request: Request, reply: Reply) -> bool:
+    """A server that answers in prose, having counted fewer tokens than the tools alone take, never saw them."""
+    if reply.calls or any(isinstance(message, Reply) and message.calls for message in request.messages):
+        return False
+    characters = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in request.tools)
+    return 0 < reply.usage.input_tokens < characters / _MOST_CHARACTERS_PER_TOKEN
+
+
+def _words_of(body: object) -> str:
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return " ".join(str(body or "").split())
+
+
+_loop_lock = threading.Lock()
+
+
+def _event_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """An SDK's connections belong to one loop, so every thread of a process sends through the same one."""
+    with _loop_lock:
+        return _started_loop(process_id)
+
+
+@cache
+def _started_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="voxtrail-providers", daemon=True).start()
+    return loop

@@ -1,0 +1,90 @@
+"""How each provider is reached: its key, its address and its client. Only the SDK in use is imported."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from pydantic_ai.models import Model as Client
+
+from voxtrail._errors import VoxtrailError
+
+_KEY_VARIABLES = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "compatible": ("VOXTRAIL_API_KEY", "OPENAI_API_KEY"),
+    "openrouter": ("VOXTRAIL_API_KEY", "OPENROUTER_API_KEY", "OPENAI_API_KEY"),
+}
+_NO_KEY = "no-key-was-set"
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    #: Where the key is looked for, for advice.
+    key_variable: str
+    secrets: tuple[str, ...] = field(repr=False)
+
+
+def connect(provider: str, model_name: str, base_url: str | None) -> Connection:
+    if provider == "compatible" and not (base_url := base_url or os.environ.get("OPENAI_BASE_URL")):
+        raise VoxtrailError("A compatible: model needs its server: add --base-url, such as http://localhost:8000/v1.")
+    host, url_secrets = _inspect(base_url) if base_url else ("", [])
+    variables = _KEY_VARIABLES["openrouter" if provider == "compatible" and host == "openrouter.ai" else provider]
+    variable = next((name for name in variables if os.environ.get(name, "").strip()), variables[0])
+    key = os.environ.get(variable, "").strip()
+    if not key and not base_url:
+        raise VoxtrailError(f"{provider}: models need a key. Set {' or '.join(variables)}.")
+    if not (key.isascii() and key.isprintable()):
+        raise VoxtrailError(f"{variable} holds a line break or another character that no key has.")
+    options: dict[str, Any] = {"api_key": key or _NO_KEY, "base_url": base_url}
+    if host in ("localhost", "127.0.0.1", "::1"):
+        import httpx2
+
+        # Images meant for this machine must not leave it through a proxy.
+        options["http_client"] = httpx2.AsyncClient(trust_env=False, timeout=None)
+    return Connection(_client(provider, model_name, options), variable, (key, *url_secrets))
+
+
+def _inspect(base_url: str) -> tuple[str, list[str]]:
+    """The host, and the parts of the URL that may be secret."""
+    try:
+        url = urlsplit(base_url)
+        is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise VoxtrailError("The base URL must look like http://localhost:8000/v1, with http:// or https://.")
+    if url.path.rstrip("/").endswith("/chat/completions"):
+        raise VoxtrailError("Leave /chat/completions off the base URL.")
+    password = url.password or ""
+    return url.hostname or "", [password, unquote(password), *(v for _, v in parse_qsl(url.query) if len(v) > 7)]
+
+
+def _client(provider: str, model_name: str, options: dict[str, Any]) -> Client:
+    if provider == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        return AnthropicModel(model_name, provider=AnthropicProvider(**options))
+    if provider == "google":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        return GoogleModel(model_name, provider=GoogleProvider(**options))
+
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    if provider == "openai":
+        return OpenAIResponsesModel(model_name, provider=OpenAIProvider(**options))
+    # The older forms are the ones that every such server knows.
+    plain = OpenAIModelProfile(
+        openai_chat_supports_max_completion_tokens=model_name.startswith(("gpt-5", "o1", "o3", "o4")),
+        openai_supports_strict_tool_definition=False,
+        supports_json_schema_output=True,
+        json_schema_transformer=None,
+    )
+    return OpenAIChatModel(model_name, provider=OpenAIProvider(**options), profile=plain)
