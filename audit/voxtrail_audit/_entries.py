@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue
 
 from voxtrail_actions.base import Value, Vector
 from voxtrail_actions.errors import ActionError
-from voxtrail_actions.frames import FrameInfo
+from voxtrail_actions.frames import FrameInfo, Window
 from voxtrail_actions.places import ResolvedPlace
 from voxtrail_actions.series import SeriesInfo
 from voxtrail_actions.state import Evidence, Mark, ViewerState
@@ -55,6 +55,10 @@ class SeriesEntry(Value):
     ijk_to_ras: tuple[tuple[float, ...], ...]
     #: The lowest and highest voxel index (i, j, k) that holds the body.
     body_ijk: tuple[Vector, Vector]
+    #: Likewise for the lungs, in a CT that shows them.
+    lungs_ijk: tuple[Vector, Vector] | None = None
+    #: The window that the viewer would choose. The process checks judge a hand-set one against it.
+    auto_window: Window | None = None
 
 
 class ActionEntry(Value):
