@@ -76,10 +76,10 @@ def test_a_missing_folder_or_a_taken_port_is_named(cli, studies, served, tmp_pat
 def test_models_are_offered_under_ids_that_hold_no_path(tmp_path):
     script = tmp_path / "steps=1.jsonl"
     script.write_text('{"action": "observe"}')
-    offered = load_models([f"script:{script}", "floor=baseline"], profiles=["floor=retries=7"])
-    assert list(offered) == ["script:steps=1.jsonl", "floor"]
-    assert offered["floor"].profile.retries == 7 != offered["script:steps=1.jsonl"].profile.retries
-    assert load_models(["baseline"], profiles=["retries=7"])["baseline"].profile.retries == 7
+    offered = load_models([f"script:{script}", f"other=script:{script}"], profiles=["other=retries=7"])
+    assert list(offered) == ["script:steps=1.jsonl", "other"]
+    assert offered["other"].profile.retries == 7 != offered["script:steps=1.jsonl"].profile.retries
+    assert load_models([f"only=script:{script}"], profiles=["retries=7"])["only"].profile.retries == 7
     with pytest.raises(VoxtrailError, match="Two models"):
         load_models(["baseline", "baseline"])
     with pytest.raises(VoxtrailError, match="which model"):

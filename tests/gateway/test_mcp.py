@@ -57,6 +57,8 @@ def test_the_official_client_reads_a_study_and_leaves_sealed_logs(studies, phant
     answered = logged["answered"]
     assert answered.answer.answers == {"q1": "left"}
     assert answered.header.reader.name.startswith("mcp:")
+    assert all(any(prompt in text for text in said) for prompt in answered.header.reader.prompts.values())
+    assert "Side?" in answered.header.reader.prompts["user"]
     assert [(each.name, each.ok, each.actor) for each in answered.actions] == [
         ("jump_to", True, "model"),
         ("segment_at", False, "model"),

@@ -41,9 +41,8 @@ def serve(
     from voxtrail._gateway.catalog import StudyCatalog
 
     catalog = StudyCatalog(studies, out=out)
-    names = [printable(f"{study_id}  {path.name}") for study_id, path in catalog.paths().items()]
     if list_studies:
-        print("\n".join(names))
+        print(printable("\n".join(_listing(catalog.paths()))))
         return
 
     from voxtrail._cli._offered_models import load_models
@@ -64,13 +63,25 @@ def serve(
         allowed_hosts = (*(allow_host or ()), *([] if host in ("0.0.0.0", "::") else [host]))
         gateway = create_app(Gateway(token, catalog, episodes, models, allowed_hosts))
 
-        lines = [f"Studies: {len(names)}", *(f"  {name}" for name in names[:_STUDIES_SHOWN])]
-        if len(names) > _STUDIES_SHOWN:
-            lines.append("  --list-studies shows them all.")
-        lines.append(printable(f"Models: {', '.join(models)}"))
+        url = server.local_url(listener)
+        lines = [*_overview(catalog.paths()), f"Models: {', '.join(models)}"]
         if host not in LOOPBACK_NAMES:
             lines.append("Warning: this is plain HTTP, open beyond this machine. Put a TLS proxy in front of it.")
         if not given_token:
-            lines.append(f"Token: {token}")
-        print(*lines, f"Serving on {server.local_url(listener)}", sep="\n", file=sys.stderr, flush=True)
+            # A browser sends no fragment to any server.
+            lines += [f"Token: {token}", f"Open in a browser: {url}/#token={token}"]
+        print(printable("\n".join([*lines, f"Serving on {url}"])), file=sys.stderr, flush=True)
         server.serve(gateway, listener)
+
+
+def _listing(paths: dict[str, Path]) -> list[str]:
+    return [f"{study_id}  {path.name}" for study_id, path in paths.items()]
+
+
+def _overview(paths: dict[str, Path]) -> list[str]:
+    lines = [f"Studies: {len(paths)}", *(f"  {line}" for line in _listing(paths)[:_STUDIES_SHOWN])]
+    if len(paths) > _STUDIES_SHOWN:
+        lines.append("  --list-studies shows them all.")
+    if sum(path.is_file() and path.suffix.lower() != ".zip" for path in paths.values()) > 1:
+        lines.append("Note: each of those files is a study by itself. If they form one study, give the folder above.")
+    return lines

@@ -11,6 +11,7 @@ from voxtrail._studies import open_study
 from voxtrail._study import Study
 from voxtrail_actions.series import SeriesInfo
 from voxtrail_audit._keys import signing_key
+from voxtrail_audit._records import LOG_NAME
 
 _log = get_logger(__name__)
 _NOT_STUDIES = {".csv", ".tsv", ".xlsx", ".txt", ".md", ".json", ".jsonl", ".pdf", ".html", ".ini", ".db"}
@@ -57,4 +58,6 @@ class StudyCatalog:
     def _is_study(self, path: Path) -> bool:
         if path.name.startswith((".", "__MACOSX")) or path == self._out:
             return False
-        return path.is_dir() or (path.is_file() and path.suffix.lower() not in _NOT_STUDIES)
+        if path.is_dir():
+            return not os.path.exists(path / LOG_NAME)  # noqa: PTH110 - Path.exists raises in a folder we may not read
+        return path.is_file() and path.suffix.lower() not in _NOT_STUDIES

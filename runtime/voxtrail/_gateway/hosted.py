@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,15 +15,17 @@ from voxtrail._agent import Agent, reader_info, settings_for
 from voxtrail._episode import Episode, EpisodeSettings, Observation, allowed_actions
 from voxtrail._errors import VoxtrailError
 from voxtrail._gateway.background import in_background
-from voxtrail._gateway.briefing import briefing
+from voxtrail._gateway.briefing import briefing, outside_reader
 from voxtrail._gateway.errors import Busy, Conflict, NotFound
 from voxtrail._gateway.idempotency import IdempotencyKeys
 from voxtrail._logging import get_logger
 from voxtrail._slicer_pool import SlicerPool
 from voxtrail._study import Study
+from voxtrail._viewer.viewer import Settle
 from voxtrail.backends import Backend, Call
 from voxtrail_actions.task import Answer, Outcome
 from voxtrail_audit import read_trajectory
+from voxtrail_audit._entries import Parent
 from voxtrail_audit._reader_entries import Actor, ReaderInfo
 from voxtrail_audit._records import BLOBS_NAME
 
@@ -52,15 +55,17 @@ class HostedEpisode:
         directory: Path,
         pool: SlicerPool,
         *,
-        reader: str,
+        reader: ReaderInfo,
         actor: Actor,
+        parent: Parent | None,
+        settle: Settle | None,
     ) -> None:
         self.id = episode_id
         self.token = secrets.token_hex(24)
         self.settings = settings
         self.actions = allowed_actions(settings)
         self.series = tuple(series.info for series in study.series)
-        self.briefing = briefing(study, settings)
+        self.briefing = briefing(outside_reader(study, settings))
         self.directory = directory
         #: Who is recorded as the author of actions that come with the episode's token.
         self.actor = actor
@@ -73,7 +78,8 @@ class HostedEpisode:
         self.released = threading.Event()
 
         self._study: Study | None = study
-        self._reader = ReaderInfo(name=reader)
+        self._reader = reader
+        self._open = partial(Episode, parent=parent, settle=settle)
         self._episode: Episode | None = None
         self._outcome: Outcome | None = None
         self._answer: Answer | None = None
@@ -102,7 +108,7 @@ class HostedEpisode:
                 try:
                     if not self._slicer.alive:
                         self._slicer = self._pool.exchange(self._slicer)
-                    self._episode = Episode(
+                    self._episode = self._open(
                         study, self.settings, self.directory, slicer=self._slicer, reader=self._reader
                     )
                 except Exception:

@@ -13,6 +13,11 @@ from voxtrail_actions.base import Value
 _Json = dict[str, Any]
 
 _ANY_ACTION = "/v1/episodes/{episode_id}/actions/{name}"
+_EVENTS = "/v1/episodes/{episode_id}/events"
+_EVENT_FIELDS = {
+    "id": {"type": "string", "description": "The record's sequence number."},
+    "data": {"type": "string", "contentMediaType": "application/json", "description": "The record."},
+}
 _SCHEMAS = "#/components/schemas/"
 #: The actions' models get their own names, so that none can overwrite a schema that FastAPI made.
 _PREFIX = "Actions"
@@ -25,6 +30,9 @@ def openapi_document(app: FastAPI) -> _Json:
     ]
     references, shared = models_json_schema(models, ref_template=f"{_SCHEMAS}{_PREFIX}{{model}}")
     document["components"]["schemas"] |= {_PREFIX + name: schema for name, schema in shared["$defs"].items()}
+
+    stream = document["paths"][_EVENTS]["get"]["responses"]["200"]["content"]["text/event-stream"]
+    stream["schema"] = {"type": "object", "properties": _EVENT_FIELDS, "required": [*_EVENT_FIELDS]}
 
     generic = document["paths"][_ANY_ACTION]["post"]
     generic["requestBody"] = _json_content({"type": "object"})

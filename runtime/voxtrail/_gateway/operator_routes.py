@@ -20,6 +20,8 @@ from voxtrail._gateway.runs import choose_model, start_run
 from voxtrail._gateway.settings import one_question
 from voxtrail_actions import ACTIONS
 
+_OPENINGS_REMEMBERED = 1000
+
 router = APIRouter(prefix="/v1", dependencies=[Depends(require_operator)])
 
 
@@ -59,6 +61,7 @@ async def open_episode(asked: NewEpisode, gateway: TheGateway, key: IdempotencyK
         hosted = gateway.episodes.open(study, settings, reader=asked.reader, actor=asked.actor)
         return OpenedEpisode(**dict(status_of(hosted)), token=hosted.token)
 
+    gateway.keys.keep_last(_OPENINGS_REMEMBERED)
     return await result_of(gateway.keys.once(key, asked.model_dump_json().encode(), lambda: in_background(open_it)))
 
 

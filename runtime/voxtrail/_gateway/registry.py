@@ -2,16 +2,21 @@
 
 import secrets
 import threading
+from concurrent.futures import wait
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from voxtrail._episode import EpisodeSettings
+from voxtrail._gateway.background import in_background
 from voxtrail._gateway.errors import Busy, Unavailable
 from voxtrail._gateway.hosted import HostedEpisode
 from voxtrail._logging import get_logger
 from voxtrail._slicer_pool import PoolFull, SlicerPool
 from voxtrail._study import Study
-from voxtrail_audit._reader_entries import Actor
+from voxtrail._viewer.viewer import Settle
+from voxtrail_audit._entries import Parent
+from voxtrail_audit._reader_entries import Actor, ReaderInfo
 
 _log = get_logger(__name__)
 _ENDED_KEPT = 1000
@@ -34,19 +39,30 @@ class EpisodeRegistry:
         study: Study,
         settings: EpisodeSettings,
         *,
-        reader: str,
+        reader: str | ReaderInfo,
         actor: Actor = "program",
         directory: Path | None = None,
+        parent: Parent | None = None,
+        settle: Settle | None = None,
     ) -> HostedEpisode:
         """Blocks until a Slicer is ready; raises `Busy` at the cap. `directory` defaults to `out`/id."""
         if self._closing.is_set():
             raise Unavailable("The server is shutting down.")
         for hosted in self.running():
-            hosted.release_if_ended()
+            if hosted.outcome is not None:
+                _end(hosted)
         episode_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
         try:
             hosted = HostedEpisode(
-                episode_id, study, settings, directory or self.out / episode_id, self._pool, reader=reader, actor=actor
+                episode_id,
+                study,
+                settings,
+                directory or self.out / episode_id,
+                self._pool,
+                reader=ReaderInfo(name=reader) if isinstance(reader, str) else reader,
+                actor=actor,
+                parent=parent,
+                settle=settle,
             )
         except PoolFull as full:
             raise Busy(str(full)) from None
@@ -68,8 +84,8 @@ class EpisodeRegistry:
 
     def close(self) -> None:
         self._closing.set()
-        for hosted in self.running():
-            _end(hosted, "The server shut down.")
+        # All at once, so that one long action does not keep the other logs unsealed.
+        wait([in_background(partial(_end, hosted, "The server shut down.")) for hosted in self.running()])
         self._pool.close()
 
     def _sweep_until_closed(self) -> None:
@@ -83,7 +99,7 @@ class EpisodeRegistry:
                     del self._episodes[episode_id]
 
 
-def _end(hosted: HostedEpisode, detail: str) -> None:
+def _end(hosted: HostedEpisode, detail: str = "") -> None:
     """One log that cannot be sealed must not leave the others unsealed."""
     try:
         hosted.end("closed", detail)

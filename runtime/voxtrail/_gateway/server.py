@@ -1,6 +1,7 @@
 """Runs the application under uvicorn, and seals every log before it stops."""
 
 import asyncio
+import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -34,8 +35,12 @@ def local_url(listener: socket.socket) -> str:
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
-    """Returns after Ctrl-C or SIGTERM."""
-    _Server(app).run([listener])
+    """Returns after Ctrl-C or SIGTERM, or when its terminal closes."""
+    server = _Server(app)
+    # Under nohup the signal is ignored, and stays so.
+    if (hang_up := getattr(signal, "SIGHUP", None)) and signal.getsignal(hang_up) == signal.SIG_DFL:
+        signal.signal(hang_up, server.handle_exit)
+    server.run([listener])
 
 
 @contextmanager
@@ -71,7 +76,7 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # uvicorn would raise the signal again at the end; a clean stop exits 0.
-        self.force_exit = self.should_exit
+        self.force_exit = self.should_exit and sig == signal.SIGINT
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -3,6 +3,7 @@
 import base64
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated
 
 from mcp.types import CallToolResult, ImageContent, TextContent, Tool, ToolAnnotations
@@ -11,6 +12,7 @@ from pydantic import Field, ValidationError
 from voxtrail._agent import observation_text, tool_schemas
 from voxtrail._episode import allowed_actions
 from voxtrail._errors import VoxtrailError
+from voxtrail._gateway.briefing import outside_reader
 from voxtrail._gateway.catalog import StudyCatalog
 from voxtrail._gateway.errors import Conflict, Unusable, explain, for_client
 from voxtrail._gateway.hosted import EpisodeOver, HostedEpisode
@@ -60,10 +62,8 @@ class ReadingTools:
     ) -> None:
         self._studies = studies
         self._episodes = episodes
-        self._settings = lambda asked: one_question(
-            asked.study, asked.question, asked.options, track=track, allow=allow, budget=budget
-        )
-        self._actions = allowed_actions(self._settings(OpenStudy(study="")))
+        self._settings = partial(one_question, track=track, allow=allow, budget=budget)
+        self._actions = allowed_actions(self._settings("any study", "Any question?", ()))
         self._open: HostedEpisode | None = None
 
     def describe(self) -> list[Tool]:
@@ -108,10 +108,13 @@ class ReadingTools:
 
     def _open_study(self, asked: OpenStudy, client: str) -> str:
         # Checked first, so that a wrong id leaves the open episode as it is.
-        settings, study = self._settings(asked), self._studies.open(asked.study)
+        settings = self._settings(asked.study, asked.question, asked.options)
+        study = self._studies.open(asked.study)
         if self._open:
             self._open.end("closed", "Another study was opened.")
-        self._open = self._episodes.open(study, settings, reader=f"mcp:{client}", actor="model")
+        self._open = self._episodes.open(
+            study, settings, reader=outside_reader(study, settings, f"mcp:{client}"), actor="model"
+        )
         return f"{self._open.briefing}\n\nThis is episode {self._open.id}."
 
     def _close(self) -> str:
