@@ -1,0 +1,107 @@
+// Lays out one replay, or two side by side, and wires the keys and step links.
+import { coverage } from "./coverage.js";
+import { button, h, isTaken, section, toggle, when } from "./dom.js";
+import { evidenceCards, stacks } from "./evidence.js";
+import { heading, integrityBadge, summary } from "./summary.js";
+import { Timeline } from "./timeline.js";
+
+const LINK_PREFIXES = ["#step-", "#beside-step-"];
+
+function record({ replay }) {
+  const { status, detail, signer, checked_at } = replay.integrity;
+  const facts = Object.entries({ ...replay.about, ...(signer && { "Signed by key": signer }) });
+  return section(
+    "record",
+    "About this record",
+    h("p", integrityBadge(status), ` ${detail} Checked ${when(checked_at)}.`),
+    h(
+      "p.quiet",
+      "A page can be edited, so this result is only a report. The authority is ",
+      h("code", "voxtrail verify"),
+      " run on the record itself. A seal shows that nothing was changed, not that the answer is right.",
+    ),
+    h("dl", ...facts.map(([name, value]) => h("div", h("dt", name), h("dd", value)))),
+  );
+}
+
+export function topBar(...children) {
+  return h(
+    "header.top",
+    h("span.brand", "Voxtrail"),
+    children,
+    h("small.caution", "Research software, not a medical device"),
+  );
+}
+
+export function replayTools(replays) {
+  const jump = (label, name) => button(label, () => document.querySelector(`section.${name}`).scrollIntoView());
+  const holdsTruth = ({ truth, conclusion }) =>
+    Object.keys(truth).length > 0 || conclusion.questions.some((question) => question.truth !== null);
+  return h(
+    "nav",
+    { "aria-label": "On this page" },
+    button("Conclusion", () => window.scrollTo(0, 0)),
+    jump("Coverage", "coverage"),
+    jump("Evidence", "evidence"),
+    jump("Steps", "timeline"),
+    button("Print", () => window.print()),
+    replays.some(holdsTruth) && toggle("Show the truth", false, (on) => document.body.classList.toggle("truthful", on)),
+  );
+}
+
+function followLinks(timelines) {
+  const follow = (hash) => {
+    const side = LINK_PREFIXES.findIndex((prefix) => hash.startsWith(prefix));
+    const number = Number(hash.slice(LINK_PREFIXES[side]?.length));
+    if (Number.isInteger(number)) timelines[side]?.choose(number);
+  };
+  window.addEventListener("hashchange", () => follow(location.hash));
+  // A link to the step already in the address changes no hash.
+  document.addEventListener("click", (event) => {
+    if (event.target.closest("a")?.getAttribute("href") === location.hash) follow(location.hash);
+  });
+  follow(location.hash);
+}
+
+function followKeys(timelines) {
+  let active = timelines[0];
+  for (const timeline of timelines) {
+    for (const type of ["pointerdown", "focusin"]) {
+      timeline.element.addEventListener(type, () => {
+        active = timeline;
+      });
+    }
+  }
+  document.addEventListener("keydown", (event) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!move || isTaken(event) || document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    active.choose(active.current + move);
+  });
+}
+
+/**
+ * Each of `sources` is `{replay, load}`. The gateway adds `takeOver(step)`, `judge(card)` for a card's review controls,
+ * and `review`, a section of its own.
+ */
+export function showReplays(parent, sources) {
+  const views = sources.map((source, side) => ({ ...source, link: (step) => LINK_PREFIXES[side] + step }));
+  const timelines = views.map((view) => new Timeline(view));
+  const parts = [heading, summary, coverage, evidenceCards, stacks, (_, side) => timelines[side].element];
+  const rows = [...parts, ({ review }) => review, record]
+    .map((part) => views.map(part))
+    .filter((row) => row.some(Boolean));
+  parent.append(
+    h(
+      views.length > 1 ? "main.replay.pair" : "main.replay",
+      ...rows.map((row) =>
+        h(
+          "div.row",
+          row.map((cell) => h("div.cell", cell)),
+        ),
+      ),
+    ),
+  );
+  followLinks(timelines);
+  followKeys(timelines);
+}

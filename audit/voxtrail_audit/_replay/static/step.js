@@ -1,0 +1,55 @@
+// One step: its pictures and its words.
+import { h } from "./dom.js";
+import { enlargeable } from "./picture.js";
+import { warningList } from "./summary.js";
+
+export const ACTOR_WORDS = { model: "Model", person: "Person", program: "Program" };
+
+export function stepTone({ refused, retraction, warnings }) {
+  if (refused) return "refused";
+  if (retraction) return "retracted";
+  return warnings.length ? "warned" : "plain";
+}
+
+export function remarkBlock({ actor, kind, text }) {
+  if (kind === "reasoning") return h("details.reasoning", h("summary", "Its reasoning"), h("p", text));
+  return h(`blockquote.remark.${actor}`, h("cite", actor === "program" ? "Notice" : ACTOR_WORDS[actor]), text);
+}
+
+export function stepPictures(step, view) {
+  const { images, unsent } = view.replay;
+  const shown = (figure, label) =>
+    h("figure", enlargeable(view, figure), h("figcaption", h("strong", label), images[figure.frame].caption));
+  const figures = [
+    ...step.pointed.map((figure) => shown(figure, `Pointed at, on image ${figure.frame}`)),
+    ...step.returned.map((frame) =>
+      shown(
+        { frame },
+        unsent.includes(frame) ? `Image ${frame}, never sent to the model` : `Received as image ${frame}`,
+      ),
+    ),
+  ];
+  return figures.length ? figures : h("p.quiet", "This step returned no image.");
+}
+
+export function stepWords(step, view) {
+  const { steps, closing } = view.replay;
+  return [
+    step.remarks.map(remarkBlock),
+    h(
+      "p.tags",
+      h("span.badge", ACTOR_WORDS[step.actor]),
+      step.refused && h("span.badge.refused", "Refused"),
+      step.retraction && h("span.badge.retracted", "Retraction"),
+    ),
+    h("h3.sentence", step.sentence),
+    step.result && h(step.refused ? "p.result.refused" : "p.result", step.result),
+    warningList(step.warnings),
+    step.number === steps.length && closing.map(remarkBlock),
+    h(
+      "details.raw",
+      h("summary", "Raw records"),
+      h("pre", { tabindex: 0 }, JSON.stringify(JSON.parse(step.raw), null, 1)),
+    ),
+  ];
+}

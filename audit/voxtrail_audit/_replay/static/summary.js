@@ -1,0 +1,117 @@
+// The first screen: what was asked, what was answered, and whether to believe it.
+import { h, when } from "./dom.js";
+import { enlargeable } from "./picture.js";
+
+const INTEGRITY_WORDS = { sealed: "Record intact", unfinished: "Record unfinished", corrupt: "Record corrupt" };
+const CHECK_WORDS = { met: "Done", missed: "Not done", not_applicable: "Does not apply" };
+
+export function integrityBadge(status) {
+  return h(`span.badge.${status}`, INTEGRITY_WORDS[status]);
+}
+
+export function heading({ replay }) {
+  const { status, detail } = replay.integrity;
+  const consequence =
+    status === "corrupt"
+      ? "It was changed or damaged after it was written. Do not rely on anything below."
+      : "It has no seal: the reading is still running, was interrupted, or lost its end.";
+  return h(
+    "div.heading",
+    status !== "sealed" &&
+      h(
+        `div.banner.${status}`,
+        { role: "alert" },
+        h("strong", `This record is ${status}. `),
+        consequence,
+        h("p", detail),
+      ),
+    h(
+      "div.identity",
+      h("h1", replay.case ?? "Study reading"),
+      h("p", "Read by ", h("strong", replay.reader), replay.started_at && ` · ${when(replay.started_at)}`),
+      integrityBadge(status),
+    ),
+  );
+}
+
+export function warningList(warnings) {
+  return warnings.length > 0 && h("ul.warnings", ...warnings.map((warning) => h("li", warning)));
+}
+
+function answered({ text, options, answer, truth }) {
+  const others = options.filter((option) => option !== answer);
+  return h(
+    "div.asked",
+    h("p.question", text),
+    answer === null ? h("p.answer.none", "No answer") : h(answer.length > 80 ? "p.answer.long" : "p.answer", answer),
+    others.length > 0 && h("p.others", `${answer === null ? "Options" : "Other options"}: ${others.join(" · ")}`),
+    truth !== null && h("p.truth", "Truth: ", h("strong", truth)),
+  );
+}
+
+export function conclusionBlock({ instructions, questions, ending, confidence, rationale }) {
+  const percent = `${Math.round(confidence * 100)}%`;
+  return h(
+    "div.conclusion",
+    instructions && h("details.screen-only", h("summary", "Instructions given"), h("p.quiet", instructions)),
+    questions.map(answered),
+    ending && h("p.ending", ending),
+    confidence === null
+      ? !ending && h("p.confidence", "No confidence was stated.")
+      : h("p.confidence", "Stated confidence", h("meter", { value: confidence }), h("strong", percent)),
+    rationale && h("blockquote.rationale", { tabindex: 0 }, rationale),
+  );
+}
+
+function checklistLine({ text, status, detail, step }, view) {
+  const sign = h("span.sign", { role: "img", "aria-label": CHECK_WORDS[status], title: CHECK_WORDS[status] });
+  return h(
+    `li.${status}`,
+    { title: detail },
+    sign,
+    h("span", step ? h("a", { href: view.link(step) }, text) : text, status !== "met" && h("small", detail)),
+  );
+}
+
+function mainEvidence(view) {
+  const { evidence, images } = view.replay;
+  const card = evidence.find(({ standing }) => standing === "main");
+  if (!card?.figure) {
+    const reason = card ? "No image showed the main evidence." : "The answer cites no standing evidence.";
+    return h("figure.key.empty", h("p", reason));
+  }
+  return h(
+    "figure.key",
+    enlargeable(view, card.figure),
+    h(
+      "figcaption",
+      h("strong", card.title),
+      h("span", card.facts.join(" · ")),
+      h("small", images[card.figure.frame].caption, " · ", h("a", { href: view.link(card.step) }, `Step ${card.step}`)),
+    ),
+  );
+}
+
+export function summary(view) {
+  const { conclusion, warnings, checklist } = view.replay;
+  const applying = checklist.filter(({ status }) => status !== "not_applicable");
+  const done = applying.filter(({ status }) => status === "met");
+  return h(
+    "section.summary",
+    { "aria-label": "Conclusion" },
+    mainEvidence(view),
+    h(
+      "div.findings",
+      conclusionBlock(conclusion),
+      h("h2", "Warnings"),
+      warningList(warnings) || h("p.quiet", "The automatic checks raised none."),
+      checklist.length > 0 && [
+        h("h2", "Checklist", h("span.tally", `${done.length} of ${applying.length} done`)),
+        h(
+          "ul.checklist",
+          checklist.map((line) => checklistLine(line, view)),
+        ),
+      ],
+    ),
+  );
+}

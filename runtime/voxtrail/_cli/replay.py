@@ -1,0 +1,48 @@
+"""`voxtrail replay`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voxtrail._cli._shared import JsonOption, SlicerOption, new_app, print_json, printable
+from voxtrail._errors import VoxtrailError
+from voxtrail_audit import read_trajectory
+
+app = new_app()
+
+
+@app.command()
+def replay(
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="A trajectory's folder or zip.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Default: the trajectory's name with .html, next to it.")
+    ] = None,
+    study: Annotated[Path | None, typer.Option(help="Also embed scrollable slices around the evidence.")] = None,
+    beside: Annotated[Path | None, typer.Option(metavar="DIR", help="A second trajectory, shown side by side.")] = None,
+    slicer: SlicerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write one HTML file that shows what the reader concluded, where it looked and what it skipped."""
+    from voxtrail_audit._replay import write_replay
+    from voxtrail_audit._replay.view import Stacks
+
+    trajectory = read_trajectory(path)
+    if out is None:
+        named = trajectory.path.resolve()
+        out = named.with_name(f"{named.name.removesuffix('.zip')}.html")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise VoxtrailError(f"--out must name a file that ends in .html, not {out}.")
+    stacks = Stacks()
+    if study is not None:
+        from voxtrail._revisit import draw_stacks
+
+        stacks = draw_stacks(trajectory, study, slicer)
+    write_replay(path, out, beside=beside, stacks=stacks)
+    status = trajectory.verification.status
+    if as_json:
+        print_json({"page": str(out), "status": status})
+    else:
+        print(printable(str(out)))
+    if status != "sealed":
+        typer.echo(f"Warning: the trajectory is {status}, and the page says so.", err=True)

@@ -1,0 +1,44 @@
+"""`voxtrail reviews`"""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voxtrail._cli._shared import JsonOption, new_app, print_json, printable
+from voxtrail._errors import VoxtrailError
+from voxtrail_audit import read_trajectory
+from voxtrail_audit._records import REVIEWS_NAME
+from voxtrail_audit._review_table import review_rows, reviews_csv
+
+app = new_app()
+
+
+@app.command()
+def reviews(
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="A trajectory's folder or zip, or a folder of them.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Default: standard output.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check clinicians' reviews and export them as CSV. Exits 1, and writes nothing, if any was changed."""
+    if not path.exists():
+        raise VoxtrailError(f"There is nothing at {path}.")
+    reviewed = sorted(found.parent for found in path.rglob(REVIEWS_NAME)) if path.is_dir() else [path]
+    rows = [
+        row
+        for each in reviewed
+        for row in review_rows(read_trajectory(each), each.relative_to(path).as_posix() if each != path else path.name)
+    ]
+    if out is not None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(reviews_csv(rows))
+    if as_json:
+        print_json([asdict(row) for row in rows])
+    elif out is not None:
+        print(printable(f"Wrote {len(rows)} rows to {out}."))
+    elif sys.stdout.isatty():
+        print(printable(reviews_csv(rows).decode("utf-8-sig").replace("\r\n", "\n")), end="")
+    else:
+        sys.stdout.buffer.write(reviews_csv(rows))
