@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from voxtrail._errors import VoxtrailError
 from voxtrail_audit._text import decode_text
 
+_LITERALS = {"null": "null", "boolean": "true|false"}
 _FORMS = "Give one JSON object, or pairs such as index=40 at.frame=f1 at.x=210 at.y=305."
 
 
@@ -36,7 +37,7 @@ def usage(schema: JsonValue) -> str:
     for name, field in properties.items() if isinstance(properties, dict) else ():
         word = f"{name}={_placeholder(field)}"
         words.append(word if isinstance(required, list) and name in required else f"[{word}]")
-    return " ".join(words)
+    return " ".join(sorted(words, key=lambda word: word.startswith("[")))
 
 
 def _placeholder(field: JsonValue) -> str:
@@ -48,7 +49,8 @@ def _placeholder(field: JsonValue) -> str:
         return "PLACE" if "ref" in parts else "{" + ",".join(parts) + "}"
     if _at(field, "type") == "array":
         return f"[{_placeholder(_at(field, 'items'))},...]"
-    return str(_at(field, "type") or "value").upper()
+    kind = str(_at(field, "type") or "value")
+    return _LITERALS.get(kind, kind.upper())
 
 
 def _put(into: dict[str, JsonValue], path: list[str], text: str, schema: JsonValue, word: str) -> None:
