@@ -14,7 +14,21 @@ from voxtrail_audit._keys import signing_key
 from voxtrail_audit._records import LOG_NAME
 
 _log = get_logger(__name__)
-_NOT_STUDIES = {".csv", ".tsv", ".xlsx", ".txt", ".md", ".json", ".jsonl", ".pdf", ".html", ".ini", ".db"}
+_NOT_STUDIES = {
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".txt",
+    ".md",
+    ".json",
+    ".jsonl",
+    ".pdf",
+    ".html",
+    ".ini",
+    ".db",
+    ".raw",
+    ".zraw",
+}
 
 
 class StudyCatalog:
