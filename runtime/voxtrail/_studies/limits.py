@@ -8,6 +8,8 @@ MAX_FILES = 200_000
 MAX_VOXELS = 2**30
 MAX_ZIP_BYTES = 32 * 2**30
 MAX_FRAMES = 100_000
+#: Of one deflated DICOM file, which must be inflated even to read its header.
+MAX_DEFLATED_BYTES = 2**29
 #: Of one dynamic or diffusion series. The rest are withheld, or the list of series would fill a model's context.
 MAX_TIME_POINTS = 64
 

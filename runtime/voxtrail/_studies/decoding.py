@@ -1,0 +1,148 @@
+"""Follows a recipe from files to a canonical, finite volume."""
+
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxtrail._errors import StudyError
+from voxtrail._studies.array_voxels import read_array
+from voxtrail._studies.dicom.pixels import read_frames, tile_of
+from voxtrail._studies.files import StudyFile
+from voxtrail._studies.plan import ArrayRecipe, Recipe, StackRecipe, cause
+from voxtrail._studies.progress import with_progress
+from voxtrail._studies.slice_grid import background_of, grid_of, resample
+from voxtrail._studies.squaring import squared
+from voxtrail._study import LeftOut
+from voxtrail._volume import Volume, Voxels
+
+THREADS = min(os.cpu_count() or 1, 8)
+_INT16 = np.iinfo(np.int16)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    #: Canonical, but not yet contiguous.
+    volume: Volume
+    warnings: tuple[str, ...] = ()
+    #: Files whose slices were left out.
+    damaged: tuple[LeftOut, ...] = ()
+
+
+class _TooLargeForInt16(Exception):
+    pass
+
+
+def decode(recipe: Recipe, files: Mapping[str, StudyFile]) -> Decoded:
+    with warnings.catch_warnings(action="ignore"):
+        if isinstance(recipe, StackRecipe):
+            decoded = _decode_stack(recipe, files)
+        else:
+            try:
+                if isinstance(recipe, ArrayRecipe):
+                    decoded = _made_finite(Decoded(read_array(files[recipe.file], recipe)))
+                else:
+                    from voxtrail._studies.pictures import read_picture
+
+                    decoded = Decoded(read_picture(files[recipe.file]))
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise StudyError(f"{recipe.file}: {cause(error)}.") from error
+    volume = squared(decoded.volume)
+    return replace(decoded, volume=volume.with_voxels(_smallest_exact(volume.voxels)).canonical())
+
+
+def _decode_stack(recipe: StackRecipe, files: Mapping[str, StudyFile]) -> Decoded:
+    whole = all(
+        part.slope.is_integer() and part.intercept.is_integer() and "f" not in part.layout.dtype
+        for part in recipe.slices
+    )
+    try:
+        slices, damaged = _read_slices(recipe, files, np.int16 if whole else np.float32)
+    except _TooLargeForInt16:
+        slices, damaged = _read_slices(recipe, files, np.float32)
+
+    grid, notices = grid_of(recipe), []
+    if damaged:
+        lost = {item.path for item in damaged}
+        sound = [k for k, part in enumerate(recipe.slices) if part.file not in lost]
+        if len(sound) <= len(recipe.slices) / 2:
+            others = f" (and {len(damaged) - 1} more of the series' files)" * (len(damaged) > 1)
+            raise StudyError(f"{damaged[0].path}: {damaged[0].reason}{others}.")
+        notices.append(f"The series is incomplete: {len(damaged)} of its files could not be decoded.")
+        planned, slices = grid, slices[sound]
+        grid = grid_of(replace(recipe, slices=tuple(recipe.slices[k] for k in sound)))
+        notices += [warning for warning in grid.warnings if warning not in planned.warnings]
+    decoded = _made_finite(Decoded(Volume(slices, grid.ijk_to_ras), tuple(notices), tuple(damaged)))
+    return replace(decoded, volume=Volume(resample(slices, grid, whole_numbers=recipe.whole_numbers), grid.ijk_to_ras))
+
+
+def _read_slices(
+    recipe: StackRecipe, files: Mapping[str, StudyFile], dtype: type[np.int16 | np.float32]
+) -> tuple[Voxels, list[LeftOut]]:
+    slices = np.empty((len(recipe.slices), recipe.rows, recipe.columns), dtype)
+    planes: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for k, part in enumerate(recipe.slices):
+        planes[part.file][part.frame].append(k)
+
+    def read(name: str) -> LeftOut | None:
+        by_frame = planes[name]
+        layout = recipe.slices[next(iter(by_frame.values()))[0]].layout
+        try:
+            for number, frame in read_frames(files[name], layout, by_frame):
+                for k in by_frame[number]:
+                    part = recipe.slices[k]
+                    _rescale(tile_of(frame, part, recipe.rows, recipe.columns), part.slope, part.intercept, slices[k])
+        except (_TooLargeForInt16, MemoryError):
+            raise
+        except Exception as error:
+            return LeftOut(name, cause(error))
+        return None
+
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        return slices, [item for item in with_progress(pool.map(read, planes), len(planes), "Decoding") if item]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _rescale(stored: Voxels, slope: float, intercept: float, out: Voxels) -> None:
+    if out.dtype != np.int16:
+        out[:] = stored * np.float64(slope) + intercept
+        return
+    ends = [float(value) * slope + intercept for value in (stored.min(), stored.max())]
+    if min(ends) < _INT16.min or max(ends) > _INT16.max:
+        raise _TooLargeForInt16
+    if slope == 1 and abs(intercept) <= _INT16.max and stored.dtype.kind != "f":
+        # A stored value may wrap in the cast, but then wraps back in the sum.
+        np.add(stored, np.int16(intercept), out=out, dtype=np.int16, casting="unsafe")
+    else:
+        out[:] = stored * np.float64(slope) + intercept
+
+
+def _made_finite(decoded: Decoded) -> Decoded:
+    """Changes the voxels in place."""
+    voxels = decoded.volume.voxels
+    if voxels.dtype.kind != "f" or np.isfinite([voxels.min(), voxels.max()]).all():
+        return decoded
+    bad = ~np.isfinite(voxels)
+    voxels[bad] = 0
+    voxels[bad] = value = background_of(voxels)
+    warning = f"{int(bad.sum()):,} voxels were not finite numbers, and were set to {value:g}."
+    return replace(decoded, warnings=(*decoded.warnings, warning))
+
+
+def _smallest_exact(voxels: Voxels) -> Voxels:
+    if voxels.dtype in (np.uint8, np.int16):
+        return voxels
+    if voxels.dtype.kind != "f" or all(np.array_equal(plane, np.rint(plane)) for plane in voxels):
+        low, high = float(voxels.min()), float(voxels.max())
+        for dtype in (np.int16, np.uint16):
+            if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+                return voxels.astype(dtype, copy=False)
+    return voxels.astype(np.float32, copy=False)

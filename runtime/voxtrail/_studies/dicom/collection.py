@@ -1,0 +1,136 @@
+"""Gathers a study's DICOM images into series, and accounts for each file that is left out."""
+
+import posixpath
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from voxtrail._studies.dicom.frames import Frame, frames_of
+from voxtrail._studies.dicom.header import Damaged, read_header
+from voxtrail._studies.dicom.pixels import read_frames
+from voxtrail._studies.dicom.series import describe_stack, patient_of
+from voxtrail._studies.dicom.stacks import split_series
+from voxtrail._studies.files import StudyFile
+from voxtrail._studies.plan import Candidate, cause
+from voxtrail._study import LeftOut
+
+
+class DicomCollection:
+    def __init__(self) -> None:
+        self.skipped: list[LeftOut] = []
+        #: For each series, each file's frames.
+        self._series: dict[tuple[str, ...], list[list[Frame]]] = defaultdict(list)
+        #: Unreadable files by series UID, or by folder if not even that could be read.
+        self._lost: Counter[str] = Counter()
+
+    def add(self, file: StudyFile) -> None:
+        """Raises `Withheld` or `NotAnImage`."""
+        try:
+            header = read_header(file)
+        except Damaged as damage:
+            self.lose(file.name, str(damage), damage.series_uid)
+            return
+        series_uid = header.tags.text("SeriesInstanceUID")
+        try:
+            frames = frames_of(header)
+        except Exception as error:
+            self.lose(file.name, cause(error), series_uid)
+            return
+        tags = header.tags
+        # Careless anonymisers drop the series UID, or give every series the same one.
+        unnamed = "" if series_uid else posixpath.dirname(file.name) + tags.text("SeriesDescription")
+        key = (series_uid, unnamed, tags.text("SeriesNumber"), tags.text("StudyInstanceUID"), patient_of(tags))
+        self._series[key].append(frames)
+
+    def lose(self, name: str, reason: str, series_uid: str = "") -> None:
+        self.skipped.append(LeftOut(name, reason))
+        self._lost[series_uid or f"/{posixpath.dirname(name)}"] += 1
+
+    def candidates(self) -> list[Candidate]:
+        found = []
+        for (series_uid, *_), files in sorted(self._series.items()):
+            unique = self._without_repeats(files)
+            frames = [frame for own in self._complete(unique, series_uid) for frame in own]
+            folders = {f"/{posixpath.dirname(frame.slice.file)}" for frame in frames}
+            warnings = _account(
+                len(files) - len(unique), self._lost[series_uid], sum(self._lost[key] for key in folders)
+            )
+            try:
+                stacks = split_series(frames)
+            except Exception as error:
+                self._skip(frames, error)
+                continue
+            for number, stack in enumerate(stacks):
+                try:
+                    candidate = describe_stack(stack)
+                except Exception as error:
+                    self._skip(stack.frames, error)
+                    continue
+                candidate.order = (*candidate.order[:2], number)
+                candidate.warnings += warnings
+                found.append(candidate)
+        return found
+
+    def _skip(self, frames: list[Frame], error: Exception) -> None:
+        self.skipped += [LeftOut(name, cause(error)) for name in dict.fromkeys(frame.slice.file for frame in frames)]
+
+    def _without_repeats(self, files: list[list[Frame]]) -> list[list[Frame]]:
+        """UIDs alone do not decide: anonymisers repeat them, and archives give copies new ones."""
+        kept: list[list[Frame]] = []
+        seen: dict[tuple[object, ...], list[list[Frame]]] = defaultdict(list)
+        for frames in files:
+            first = frames[0]
+            place = (first.slice.position_lps, first.orientation, len(frames))
+            by_uid = seen["uid", first.tags.text("SOPInstanceUID"), *place]
+            by_number = seen["number", first.tags.text("InstanceNumber"), first.tags.text("AcquisitionTime"), *place]
+            original = next((other for other in by_uid[:4] + by_number[:4] if _same_image(other, frames)), None)
+            if original is None:
+                kept.append(frames)
+                by_uid.append(frames)
+                by_number.append(frames)
+            else:
+                self.skipped.append(LeftOut(first.slice.file, f"a duplicate of {original[0].slice.file}"))
+        return kept
+
+    def _complete(self, files: list[list[Frame]], series_uid: str) -> list[list[Frame]]:
+        """Drops the odd file that lacks what the rest of its series has: a default would give it wrong values."""
+        sliced = files[0][0].tags.text("Modality") in ("CT", "MR", "PT")
+        placed = sliced and sum(frames[0].orientation is not None for frames in files) > len(files) / 2
+        rescaled = sum(frames[0].rescaled for frames in files) > len(files) / 2
+        kept = []
+        for frames in files:
+            first = frames[0]
+            if placed and first.orientation is None:
+                self.lose(first.slice.file, "it lacks the position, orientation or spacing of its series", series_uid)
+            elif sliced and rescaled and not first.rescaled and "LOCALIZER" not in first.image_type:
+                self.lose(first.slice.file, "it lacks the rescale slope or intercept of its series", series_uid)
+            else:
+                kept.append(frames)
+        return kept
+
+
+def _same_image(first: list[Frame], second: list[Frame]) -> bool:
+    one, other = first[0], second[0]
+    if (one.slice.slope, one.slice.intercept) != (other.slice.slope, other.slice.intercept):
+        return False
+    try:
+        if (
+            one.header.file.size == other.header.file.size < 2**26
+            and one.header.file.read() == other.header.file.read()
+        ):
+            return True
+        decoded = [read_frames(f.header.file, f.header.layout, range(f.header.layout.frames)) for f in (one, other)]
+        return all(np.array_equal(a, b) for (_, a), (_, b) in zip(*decoded, strict=True))
+    except Exception:
+        return False
+
+
+def _account(duplicates: int, lost: int, lost_nearby: int) -> list[str]:
+    warnings = []
+    if duplicates:
+        warnings.append(f"Duplicate images were dropped: {duplicates}.")
+    if lost:
+        warnings.append(f"The series is incomplete: {lost} of its files could not be read.")
+    elif lost_nearby:
+        warnings.append(f"The series may be incomplete: {lost_nearby} of the files beside it could not be read.")
+    return warnings

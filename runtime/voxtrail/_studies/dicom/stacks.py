@@ -1,0 +1,232 @@
+"""Splits the frames of one DICOM series into stacks, each with one image at each position."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxtrail._studies.dicom.frames import Frame
+
+_SAME_POSITION_MM = 0.01
+_SAME_DIRECTION = 1e-3
+#: A gap both this long and this many times the usual one separates two scans; filling it would invent anatomy.
+_BREAK_MM, _BREAK_RATIO = 40.0, 10.0
+#: More lone orientations than this are the views of a rotating projection, not a scout's planes.
+_MAX_LONE_ORIENTATIONS = 8
+
+_KINDS = {"M": "magnitude", "P": "phase", "R": "real part", "I": "imaginary part"}
+_KINDS |= {word: word.lower().replace("_", " ") for word in ("MAGNITUDE", "PHASE", "REAL", "IMAGINARY", "FIELD_MAP")}
+_KINDS |= {word: word.lower().replace("_", " ") for word in ("WATER", "FAT", "IN_PHASE", "OUT_OF_PHASE")}
+
+
+@dataclass(frozen=True)
+class Stack:
+    frames: list[Frame]
+    #: What sets it apart from the series' other stacks, such as "echo 2".
+    labels: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    time_point: int = 0
+
+
+def split_series(frames: list[Frame]) -> list[Stack]:
+    frames = sorted(frames, key=_acquisition_order)
+    groups = _by_geometry([frame for frame in frames if frame.orientation])
+    unplaced = [frame for frame in frames if not frame.orientation]
+    lone = [group[0] for group in groups if len(group) == 1]
+    if len(lone) > _MAX_LONE_ORIENTATIONS:
+        groups = [group for group in groups if len(group) > 1]
+        unplaced += [replace(frame, orientation=None) for frame in lone]
+
+    stacks = [
+        part
+        for group in groups
+        for echo in _by_echo(Stack(group))
+        for stack in _by_repeats(echo)
+        for part in _at_breaks(stack)
+    ]
+    stacks += _pictures(unplaced)
+    if len({stack.labels for stack in stacks}) < len(stacks):
+        stacks = [
+            replace(stack, labels=(*stack.labels, f"part {number} of {len(stacks)}"))
+            for number, stack in enumerate(stacks, 1)
+        ]
+    return stacks
+
+
+def _acquisition_order(frame: Frame) -> tuple[float, str, str, int]:
+    tags = frame.tags
+    return (
+        tags.number("InstanceNumber") or 0,
+        tags.text("AcquisitionTime"),
+        tags.text("SOPInstanceUID"),
+        frame.slice.frame,
+    )
+
+
+def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[key(frame)].append(frame)
+    return list(groups.values())
+
+
+def _by_geometry(frames: list[Frame]) -> list[list[Frame]]:
+    groups: list[list[Frame]] = []
+    for alike in _grouped(frames, lambda f: (f.rows, f.columns, "LOCALIZER" in f.image_type, f.tags.text("Modality"))):
+        clusters: list[list[Frame]] = []
+        for equal in _grouped(alike, lambda frame: (frame.orientation, frame.spacing_mm)):
+            cluster = next((cluster for cluster in clusters if _parallel(cluster[0], equal[0])), None)
+            if cluster is None:
+                clusters.append(equal)
+            else:
+                cluster += equal
+        groups += [sorted(cluster, key=_acquisition_order) if len(cluster) > 1 else cluster for cluster in clusters]
+    return groups
+
+
+def _parallel(first: Frame, second: Frame) -> bool:
+    assert first.orientation and second.orientation and first.spacing_mm and second.spacing_mm
+    turned = max(abs(a - b) for a, b in zip(first.orientation, second.orientation, strict=True))
+    scaled = max(abs(a / b - 1) for a, b in zip(first.spacing_mm, second.spacing_mm, strict=True))
+    return max(turned, scaled) < _SAME_DIRECTION
+
+
+def _heights_mm(frames: list[Frame]) -> list[float]:
+    heights: list[float] = (np.array([frame.slice.position_lps for frame in frames]) @ frames[0].normal_lps).tolist()
+    return heights
+
+
+def _by_position(frames: list[Frame]) -> list[list[Frame]]:
+    """Along the normal; frames at one position keep their order."""
+    heights = _heights_mm(frames)
+    positions: list[list[int]] = []
+    for index in sorted(range(len(frames)), key=heights.__getitem__):
+        if positions and heights[index] - heights[positions[-1][0]] < _SAME_POSITION_MM:
+            positions[-1].append(index)
+        else:
+            positions.append([index])
+    return [[frames[index] for index in sorted(indices)] for indices in positions]
+
+
+def _first_number(*keywords: str) -> Callable[[Frame], float]:
+    return lambda frame: next((value for word in keywords if (value := frame.tags.number(word)) is not None), 0.0)
+
+
+def _by_echo(stack: Stack) -> list[Stack]:
+    time_of, number_of = _first_number("EffectiveEchoTime", "EchoTime"), _first_number("EchoNumbers")
+    groups = _grouped(stack.frames, lambda frame: (round(time_of(frame)), number_of(frame)))
+    # Some scanners give each slice its own echo time.
+    if not 1 < len(groups) <= len(stack.frames) / 2:
+        return [stack]
+    groups.sort(key=lambda group: (time_of(group[0]), number_of(group[0])))
+    return [
+        replace(
+            stack, frames=group, labels=(f"echo {number}" + f", TE {time_of(group[0]):g} ms" * bool(time_of(group[0])),)
+        )
+        for number, group in enumerate(groups, 1)
+    ]
+
+
+def _kind_label(frame: Frame, number: int) -> str:
+    return next((_KINDS[word] for word in reversed(frame.image_type[2:]) if word in _KINDS), f"image type {number}")
+
+
+_b_value = _first_number("DiffusionBValue", "SiemensBValue")
+_inversion = _first_number("InversionTime")
+
+#: What may tell apart images at one position, each with its label; None stands for a time point.
+_DISTINCTIONS: tuple[tuple[Callable[[Frame], float | str], Callable[[Frame, int], str] | None], ...] = (
+    (lambda frame: " ".join(frame.image_type), _kind_label),
+    (_first_number("EffectiveEchoTime", "EchoTime"), lambda frame, number: f"echo {number}"),
+    (_b_value, lambda frame, number: f"b = {_b_value(frame):g}"),
+    (_inversion, lambda frame, number: f"TI {_inversion(frame):g} ms"),
+    (lambda frame: frame.tags.text("StackID"), lambda frame, number: f"stack {number}"),
+    (_first_number("TemporalPositionIndex", "TemporalPositionIdentifier"), None),
+    (_first_number("AcquisitionNumber"), None),
+    (_first_number("TriggerTime"), None),
+    (_first_number("FrameReferenceTime"), None),
+)
+
+
+def _by_repeats(stack: Stack) -> list[Stack]:
+    positions = _by_position(stack.frames)
+    repeats = max(map(len, positions))
+    if repeats == 1:
+        return [replace(stack, frames=[frames[0] for frames in positions])]
+    for key, label in _DISTINCTIONS:
+        groups = sorted(_grouped(stack.frames, key), key=lambda group: key(group[0]))
+        if not 1 < len(groups) <= repeats:
+            continue
+        deepest = max(len(frames) for group in groups for frames in _by_position(group))
+        if label is None and deepest == 1:
+            return _time_points(stack, groups)
+        if label is not None and deepest < repeats:
+            return [
+                part
+                for number, group in enumerate(groups, 1)
+                for part in _by_repeats(replace(stack, frames=group, labels=(*stack.labels, label(group[0], number))))
+            ]
+    return _by_rank(stack, positions, repeats)
+
+
+def _time_points(stack: Stack, groups: list[list[Frame]]) -> list[Stack]:
+    return [
+        replace(
+            stack,
+            frames=[frames[0] for frames in _by_position(group)],
+            labels=(*stack.labels, f"time point {number} of {len(groups)}"),
+            time_point=number,
+        )
+        for number, group in enumerate(groups, 1)
+    ]
+
+
+def _by_rank(stack: Stack, positions: list[list[Frame]], repeats: int) -> list[Stack]:
+    """Nothing tells the repeats apart but the order in which they were made."""
+
+    def made_at(frame: Frame) -> str:
+        tags = frame.tags
+        return tags.text("FrameAcquisitionDateTime") or tags.text("AcquisitionDate") + tags.text("AcquisitionTime")
+
+    positions = [sorted(frames, key=made_at) for frames in positions]
+    groups = [[frames[rank] for frames in positions if rank < len(frames)] for rank in range(repeats)]
+    if len(groups[-1]) == len(positions):
+        return _time_points(stack, groups)
+    warning = (
+        "Some positions hold more images than others, and no tag tells them apart. They were sorted into "
+        f"{repeats} series by the order of acquisition, which may mix time points."
+    )
+    return [
+        replace(stack, frames=group, warnings=(warning,), labels=stack.labels + (f"repeat {rank}",) * bool(rank))
+        for rank, group in enumerate(groups)
+    ]
+
+
+def _at_breaks(stack: Stack) -> list[Stack]:
+    gaps = np.diff(_heights_mm(stack.frames))
+    if gaps.size < 2:
+        return [stack]
+    usual = np.quantile(gaps, 0.5, method="lower")
+    breaks = (np.flatnonzero(gaps > max(_BREAK_MM, _BREAK_RATIO * usual)) + 1).tolist()
+    if not breaks:
+        return [stack]
+    warning = f"The series has a gap of {gaps.max():.0f} mm, too wide to fill, so it was split there."
+    return [
+        replace(stack, frames=stack.frames[start:end], warnings=(*stack.warnings, warning))
+        for start, end in itertools.pairwise([0, *breaks, len(stack.frames)])
+    ]
+
+
+def _pictures(frames: list[Frame]) -> list[Stack]:
+    """A radiograph or a cine loop is a series of its own; slices that have lost their places stay together."""
+    frames_in_file = Counter(frame.slice.file for frame in frames)
+
+    def key(frame: Frame) -> Hashable:
+        sliced = frame.tags.text("Modality") in ("CT", "MR", "PT") and frames_in_file[frame.slice.file] == 1
+        return (
+            (frame.rows, frame.columns, frame.spacing_mm) if sliced else (frame.slice.file, frame.rows, frame.columns)
+        )
+
+    return [Stack(group) for group in _grouped(sorted(frames, key=_acquisition_order), key)]

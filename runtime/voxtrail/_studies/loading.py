@@ -1,0 +1,198 @@
+"""Surveys a study and loads its series, from the cache where that is certain to give the same.
+
+Voxels are keyed by the content of their files. Hashing those files is skipped only while the file system's stamps,
+which include a change time that programs cannot set, show them untouched since they were last hashed.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache as memoised
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from voxtrail._errors import StudyError
+from voxtrail._studies.cache import Cache
+from voxtrail._studies.files import Listing, StudyFile
+from voxtrail._studies.plan import Plan, PlannedSeries, Recipe, StackRecipe, files_of
+from voxtrail._study import LeftOut
+from voxtrail._volume import Volume, as_vector
+from voxtrail_actions.series import SeriesInfo
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """The note that describes a file of voxels."""
+
+    name: str
+    ijk_to_ras: list[list[float]]
+    fingerprint: str
+    warnings: tuple[str, ...]
+    #: Each damaged file's place among the recipe's files, and its fault.
+    damaged: tuple[tuple[int, str], ...]
+    #: While these hold, the voxels are as they were hashed.
+    modified_ns: int
+    booted_s: float
+
+
+def plan_of(listing: Listing, shown_as: str) -> Plan:
+    cache = Cache.if_usable() if listing.settled else None
+    key = _key("plan", listing.refused, [(file.name, file.member, file.stamp) for file in listing.files])
+    if cache and (plan := _read_note(cache, key, Plan)):
+        return plan
+
+    from voxtrail._studies.survey import survey
+
+    plan = survey(listing, shown_as)
+    # A failing disk or a missing permission may pass without any file changing.
+    lasting = not any(item.reason.startswith("cannot be read") for item in plan.skipped)
+    if cache and lasting and _all_unchanged(listing.files):
+        _write_note(cache, key, plan)
+        cache.shrink(cache.limit_bytes)
+    return plan
+
+
+def load(planned: PlannedSeries, files: Mapping[str, StudyFile], *, settled: bool) -> tuple[Volume, SeriesInfo]:
+    own = [files[name] for name in files_of(planned.recipe)]
+    _check_unchanged(own)
+    try:
+        volume, warnings, damaged = _volume(planned.recipe, own, settled=settled)
+    except MemoryError:
+        raise StudyError(f"{own[0].name}: there is not enough memory for its series.") from None
+    if damaged:
+        from voxtrail._logging import get_logger
+
+        for item in damaged:
+            get_logger(__name__).warning("slice left out", series=planned.info.id, file=item.path, reason=item.reason)
+    spacing_mm = planned.info.spacing_mm and as_vector(np.round(volume.spacing_mm, 6))
+    changes = {"size": volume.size_ijk, "spacing_mm": spacing_mm, "warnings": planned.info.warnings + warnings}
+    return volume, planned.info.model_copy(update=changes)
+
+
+def _volume(recipe: Recipe, own: list[StudyFile], *, settled: bool) -> tuple[Volume, tuple[str, ...], list[LeftOut]]:
+    cache = Cache.if_usable()
+    key = _content_key(cache, recipe, own, settled=settled) if cache else None
+    if cache and key and (stored := _read_note(cache, key, _Stored)) and (volume := _mapped(cache, key, stored)):
+        return volume, stored.warnings, [LeftOut(own[index].name, reason) for index, reason in stored.damaged]
+
+    from voxtrail._studies.decoding import decode
+
+    decoded = decode(recipe, {file.name: file for file in own})
+    _check_unchanged(own)
+    lasting = not any(item.reason.startswith("cannot be read") for item in decoded.damaged)
+    mapped = cache.write_voxels(decoded.volume.voxels) if cache and key and lasting else None
+    volume = decoded.volume.with_voxels(np.ascontiguousarray(decoded.volume.voxels) if mapped is None else mapped)
+    warnings, damaged = decoded.warnings, list(decoded.damaged)
+    del decoded
+    if cache and key and mapped is not None:
+        path, names = Path(str(mapped.filename)), [file.name for file in own]
+        faults = tuple((names.index(item.path), item.reason) for item in damaged)
+        geometry, modified_ns = volume.ijk_to_ras.tolist(), path.stat().st_mtime_ns
+        _write_note(
+            cache, key, _Stored(path.name, geometry, volume.fingerprint, warnings, faults, modified_ns, _booted_s())
+        )
+    return volume, warnings, damaged
+
+
+def _mapped(cache: Cache, key: str, stored: _Stored) -> Volume | None:
+    voxels = cache.map_voxels(stored.name)
+    if voxels is None:
+        return None
+    volume = Volume(voxels, np.array(stored.ijk_to_ras))
+    modified_ns = (cache.folder / stored.name).stat().st_mtime_ns
+    if modified_ns == stored.modified_ns and abs(_booted_s() - stored.booted_s) < 5:
+        vars(volume)["fingerprint"] = stored.fingerprint
+        return volume
+    # Voxels are not synced to disk, which would double the cost of a first open; after a restart they are checked.
+    if volume.fingerprint != stored.fingerprint:
+        return None
+    _write_note(cache, key, replace(stored, modified_ns=modified_ns, booted_s=_booted_s()))
+    return volume
+
+
+def _booted_s() -> float:
+    return time.time() - time.monotonic()
+
+
+def _content_key(cache: Cache, recipe: Recipe, own: list[StudyFile], *, settled: bool) -> str | None:
+    """The same wherever the files lie and whatever they are called. None if one cannot be read."""
+    stamps_key = _key("stamps", [(file.member, file.stamp) for file in own])
+    content = _read_note(cache, stamps_key, str) if settled else None
+    if content is None:
+        try:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+                content = _key(list(pool.map(_digest, own)))
+        except Exception:
+            return None
+        _check_unchanged(own)
+        if settled:
+            _write_note(cache, stamps_key, content)
+    if not isinstance(recipe, StackRecipe):
+        return _key("voxels", content, replace(recipe, file=""))
+    places = {file.name: str(index) for index, file in enumerate(own)}
+    return _key(
+        "voxels", content, replace(recipe, slices=tuple(replace(s, file=places[s.file]) for s in recipe.slices))
+    )
+
+
+def _digest(file: StudyFile) -> str:
+    digest = hashlib.sha256()
+    with file.open() as stream:
+        while block := stream.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _all_unchanged(files: list[StudyFile]) -> bool:
+    return all(file.unchanged for file in {file.path: file for file in files}.values())
+
+
+def _check_unchanged(files: list[StudyFile]) -> None:
+    if not _all_unchanged(files):
+        changed = next((file for file in files if not file.unchanged), files[0])
+        raise StudyError(f"{changed.name} has changed or gone since the study was opened. Open the study again.")
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(ascii((_code_version(), parts)).encode()).hexdigest()
+
+
+@memoised
+def _code_version() -> str:
+    """What another version of the loader made is never used, with no number for anyone to forget to raise."""
+    here = Path(__file__).parent
+    sources = [*sorted(here.rglob("*.py")), here.parent / "_volume.py"]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+@memoised
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _write_note(cache: Cache, key: str, value: object) -> None:
+    try:
+        data = _adapter(type(value)).dump_json(value)
+    except ValueError:
+        # A file name that is not valid Unicode has no JSON form.
+        return
+    cache.write_note(key, b'{"sha256":"%b","value":%b}' % (hashlib.sha256(data).hexdigest().encode(), data))
+
+
+def _read_note(cache: Cache, key: str, kind: type[T]) -> T | None:
+    checksum, _, rest = (cache.read_note(key) or b"").removeprefix(b'{"sha256":"').partition(b'","value":')
+    if checksum != hashlib.sha256(rest[:-1]).hexdigest().encode():
+        return None
+    try:
+        value: T = _adapter(kind).validate_json(rest[:-1])
+    except ValueError:
+        return None
+    return value

@@ -1,0 +1,131 @@
+"""Tells a mask from an image by its voxels: a mask is flat within its regions, and a scan never is."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from voxtrail._studies.plan import Texture
+from voxtrail._volume import Voxels
+
+#: More than the largest atlases have.
+_MAX_LABELS = 4096
+_FEW_LABELS = 16
+#: Tools number their labels from one, so higher values in a volume with few of them are intensities.
+_SMALL_LABEL = 32
+_NEAR = 0.02
+
+
+class Tally:
+    """Counts values piece by piece, so that reading can stop as soon as a volume is clearly an image."""
+
+    def __init__(self) -> None:
+        self.low, self.high = np.inf, -np.inf
+        self._counts: dict[float, int] = {}
+        #: How often a voxel of each value is followed by an equal one.
+        self._repeats: dict[float, int] = {}
+        self._whole = True
+        self._total = self._nonzero = self._saturated = self._air = 0
+
+    def add(self, values: Voxels) -> None:
+        """`values` are in the order they are stored."""
+        values = values.ravel()
+        if values.dtype.kind == "f":
+            values = values[np.isfinite(values)]
+        if not values.size:
+            return
+        # Working on runs makes a mask, which must be read to its end, quick to count.
+        starts = np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
+        levels, which = np.unique(values[starts], return_inverse=True)
+        levels = levels.astype(np.float64)
+        counts, runs = np.bincount(which, np.diff(starts, append=values.size)).astype(int), np.bincount(which)
+        nonzero, off_whole = np.abs(levels) > _NEAR, np.abs(levels - np.rint(levels))
+        self.low, self.high = min(self.low, float(levels[0])), max(self.high, float(levels[-1]))
+        self._whole &= bool((off_whole < 1e-4).all())
+        self._total += values.size
+        self._nonzero += int(counts[nonzero].sum())
+        self._saturated += int(counts[nonzero & (off_whole < _NEAR)].sum())
+        self._air += int(counts[(levels >= -1100) & (levels <= -700)].sum())
+        kept = np.argsort(-counts)[: _MAX_LABELS + 1 if len(self._counts) <= _MAX_LABELS else _FEW_LABELS]
+        for level, count, run_count in zip(*(part[kept].tolist() for part in (levels, counts, runs)), strict=True):
+            self._counts[level] = self._counts.get(level, 0) + count
+            self._repeats[level] = self._repeats.get(level, 0) + count - run_count
+
+    @property
+    def clearly_an_image(self) -> bool:
+        if len(self._counts) <= _FEW_LABELS:
+            return False
+        if self.low < -100:
+            return True
+        # The rim of a smoothed mask, which is met first, is as varied as an image.
+        may_be_rim = self.low >= -0.25 and self.high <= (255 if self._whole else 8) and self._background > 0.5
+        return self._nonzero > 20_000 and not may_be_rim and self._flatness() < 0.25
+
+    @property
+    def holds_air(self) -> bool:
+        """Whether the values are spread as Hounsfield units are: much air or lung, and below that only padding."""
+        padded = self._repeats.get(self.low, 0) > 0.8 * self._counts.get(self.low, 1)
+        return self._air > 0.05 * self._total and (self.low >= -1300 or (padded and self.low >= -3100))
+
+    @property
+    def texture(self) -> Texture:
+        if len(self._counts) > _FEW_LABELS and self._flatness() < 0.5:
+            return "noisy"
+        return "flat" if self.low >= -1 and len(self._counts) <= _MAX_LABELS else "other"
+
+    def verdict(self, *, hinted: bool, scanned: bool = False) -> str | None:
+        """What kind of mask this is, if it is one. Flat regions of other values are a phantom without noise.
+
+        `hinted`: its name suggests a mask. `scanned`: its tags say that a scanner made it.
+        """
+        levels = len(self._counts)
+        if self.clearly_an_image or self.low < -1:
+            return None
+        if levels <= 1:
+            empty = hinted or (self.high <= 1 and not scanned)
+            return "every voxel has the same value, as in an empty mask" if empty else None
+        if levels == 2 and (hinted or (self.low == 0 and self.high in (1, 255, 65535))):
+            return "it holds only two values, as a mask does"
+        if self._is_label_map(hinted, 0.5 if scanned else 0.2):
+            return "its voxels form a label map"
+        if self._is_soft_mask() and (hinted or not scanned):
+            return "its voxels form a smoothed mask or a probability map"
+        return (
+            "its name and its values suggest a probability map" if hinted and 0 <= self.low < self.high <= 1 else None
+        )
+
+    @property
+    def _background(self) -> float:
+        return 1 - self._nonzero / max(self._total, 1)
+
+    def _flatness(self) -> float:
+        return float(np.median([self._repeats[level] / count for level, count in self._counts.items()]))
+
+    def _is_label_map(self, hinted: bool, least_background: float) -> bool:
+        levels = len(self._counts)
+        if hinted and levels <= _MAX_LABELS and (levels <= _FEW_LABELS or self._flatness() >= 0.5):
+            return True
+        if not self._whole or levels > _MAX_LABELS or self._background < least_background:
+            return False
+        if levels > _FEW_LABELS:
+            return self._flatness() >= 0.5
+        # Labels are also spread up to white, for picture viewers to show.
+        return (self.high <= _SMALL_LABEL or self.high == 255) and (self._background > 0.9 or self._flatness() >= 0.5)
+
+    def _is_soft_mask(self) -> bool:
+        """Mostly background, and much of the rest on a plateau."""
+        if self._background < 0.5 or self.low < -0.25 or len(self._counts) <= 2:
+            return False
+        if self._whole:
+            return self.high == 255 and self._repeats.get(255, 0) > 0.4 * self._nonzero
+        graded = self.high <= 1.25 or (self.high <= _SMALL_LABEL and len(self._counts) > _FEW_LABELS)
+        return graded and self._saturated > 0.15 * self._nonzero > 0
+
+
+def tally_of(pieces: Iterable[Voxels]) -> Tally:
+    """Stops at the first piece that settles the matter."""
+    tally = Tally()
+    for piece in pieces:
+        tally.add(piece)
+        if tally.clearly_an_image:
+            break
+    return tally

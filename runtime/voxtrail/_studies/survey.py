@@ -1,0 +1,177 @@
+"""Reads every header of a study, and sorts its files into series, withheld files and skipped ones."""
+
+import posixpath
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from voxtrail._errors import StudyError
+from voxtrail._studies import manifest
+from voxtrail._studies.arrangement import arrange
+from voxtrail._studies.array_headers import read_array_header
+from voxtrail._studies.array_series import describe_array
+from voxtrail._studies.files import Listing, StudyFile, stem_of
+from voxtrail._studies.formats import claimed_format, format_of, why_unread
+from voxtrail._studies.plan import Candidate, NotAnImage, PictureRecipe, Plan, Withheld, cause, files_of
+from voxtrail._studies.progress import with_progress
+from voxtrail._studies.spaces import same_grid
+from voxtrail._study import LeftOut
+
+if TYPE_CHECKING:
+    from voxtrail._studies.dicom.collection import DicomCollection
+
+_NAMED_IN_ERRORS = 5
+
+
+@dataclass
+class _Findings:
+    files: dict[str, StudyFile]
+    skipped: list[LeftOut]
+    withheld: list[LeftOut] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
+    manifests: list[StudyFile] = field(default_factory=list)
+    #: Files that another file's header accounts for.
+    companions: set[str] = field(default_factory=set)
+    dicom: "DicomCollection | None" = None
+
+    def collection(self) -> "DicomCollection":
+        from voxtrail._studies.dicom.collection import DicomCollection
+
+        self.dicom = self.dicom or DicomCollection()
+        return self.dicom
+
+
+def survey(listing: Listing, shown_as: str) -> Plan:
+    found = _Findings({file.name: file for file in listing.files}, [LeftOut(*pair) for pair in listing.refused])
+    # The parsers warn of every departure from their standards, and quote the patient's tags as they do.
+    with warnings.catch_warnings(action="ignore"):
+        for file in with_progress(listing.files, len(listing.files), "Reading headers"):
+            try:
+                _read(file, found)
+            except Withheld as reason:
+                found.withheld.append(LeftOut(file.name, str(reason)))
+            except NotAnImage as reason:
+                found.skipped.append(LeftOut(file.name, str(reason)))
+            except Exception as error:
+                found.skipped.append(LeftOut(file.name, cause(error)))
+        if found.dicom:
+            found.candidates += found.dicom.candidates()
+            found.skipped += found.dicom.skipped
+    found.skipped = [item for item in found.skipped if item.path not in found.companions]
+    _withhold_stray_pictures(found.candidates)
+    _withhold_flat_twins(found.candidates)
+
+    opening, same_patient = None, False
+    for file in found.manifests:
+        if stated := manifest.read_manifest(file):
+            opening = manifest.apply_manifest(stated, file, found.candidates, found.withheld + found.skipped) or opening
+            same_patient |= stated.same_patient
+        else:
+            found.skipped.append(LeftOut(file.name, "another program's file: it has none of Voxtrail's keys"))
+
+    offered = [candidate for candidate in found.candidates if not candidate.withheld]
+    withheld = _sorted(found.withheld + [_left_out(candidate) for candidate in found.candidates if candidate.withheld])
+    skipped = _sorted(found.skipped)
+    if not offered:
+        raise StudyError(_nothing_found(shown_as, len(listing.files) + len(listing.refused), withheld, skipped))
+    if not same_patient:
+        _check_one_patient(shown_as, offered)
+    series, opening_id = arrange(offered, opening)
+    return Plan(series, opening_id, withheld, skipped)
+
+
+def _read(file: StudyFile, found: _Findings) -> None:
+    base = posixpath.basename(file.name)
+    if base.lower() == manifest.NAME:
+        found.manifests.append(file)
+        return
+    if base.startswith("._"):
+        raise NotAnImage("macOS metadata")
+    kind = format_of(file)
+    if kind == "dicom":
+        found.collection().add(file)
+    elif kind == "picture":
+        from voxtrail._studies.pictures import describe_picture
+
+        found.candidates.append(describe_picture(file))
+    elif kind is not None:
+        header = read_array_header(file, kind, found.files)
+        found.companions |= {header.recipe.file, f"{stem_of(file.name)}.json"} - {file.name}
+        found.candidates += describe_array(file, header, found.files)
+    elif claimed_format(file.name) == "DICOM":
+        found.collection().lose(file.name, why_unread(file))
+    else:
+        raise NotAnImage(why_unread(file))
+
+
+def _withhold_stray_pictures(candidates: list[Candidate]) -> None:
+    """Beside a scan, a picture is a thumbnail, a viewer's logo or a screenshot of the finding."""
+    scans = [candidate for candidate in candidates if not isinstance(candidate.recipe, PictureRecipe)]
+    scans = [scan for scan in scans if not scan.withheld]
+    beside_volumes = any(scan.size_ijk[2] > 1 for scan in scans)
+    for candidate in candidates:
+        if not isinstance(candidate.recipe, PictureRecipe) or candidate.withheld or not scans:
+            continue
+        # A picture's only warning is that it is in colour.
+        if beside_volumes or candidate.warnings:
+            candidate.withheld = "a picture beside a scan, which may be a screenshot with text or a reader's marks"
+
+
+def _withhold_flat_twins(candidates: list[Candidate]) -> None:
+    """Alone, flat regions of large values are a phantom. On the grid of a real scan, they were drawn on it."""
+    scans = [candidate for candidate in candidates if candidate.texture == "noisy" and not candidate.withheld]
+    for candidate in candidates:
+        suspect = candidate.texture == "flat" and not candidate.withheld and candidate.modality != "PT"
+        if suspect and any(same_grid(candidate, scan) and scan.path != candidate.path for scan in scans):
+            candidate.withheld = "its voxels form flat regions on the grid of a scan, as a label map's do"
+
+
+def _left_out(candidate: Candidate) -> LeftOut:
+    count = len(files_of(candidate.recipe))
+    which = f" (series {candidate.raw_description!r}, {count} files)" if count > 1 else ""
+    return LeftOut(candidate.path, f"{candidate.withheld}{which}")
+
+
+def _sorted(items: Iterable[LeftOut]) -> tuple[LeftOut, ...]:
+    return tuple(sorted(set(items), key=lambda item: (item.path, item.reason)))
+
+
+def _nothing_found(shown_as: str, count: int, withheld: tuple[LeftOut, ...], skipped: tuple[LeftOut, ...]) -> str:
+    lines = [
+        f"No image to read in {shown_as}: scanned {count:,} file{'s' * (count != 1)} "
+        "for DICOM, NIfTI, NRRD, MetaImage, PNG and JPEG."
+    ]
+    # Damage first: it is what the user can mend.
+    ordered = [("withheld", item) for item in withheld] + [("skipped", item) for item in skipped]
+    ordered.sort(key=lambda pair: pair[1].reason == "not an image")
+    lines += [f"  {verb} {item.path}: {item.reason}" for verb, item in ordered[:_NAMED_IN_ERRORS]]
+    if len(ordered) > _NAMED_IN_ERRORS:
+        lines.append(f"  and {len(ordered) - _NAMED_IN_ERRORS:,} more")
+    if withheld:
+        lines.append(f'If a withheld file is an image, list it under "include" in a {manifest.NAME} in its folder.')
+    return "\n".join(lines)
+
+
+def _check_one_patient(shown_as: str, offered: list[Candidate]) -> None:
+    # An id from DICOM and one from a file's name are not comparable.
+    for from_dicom in (True, False):
+        known = [c for c in offered if c.patient and bool(c.identity.instance_uids) == from_dicom]
+        # An anonymiser may give everyone one id; birth dates then still differ.
+        by_birth = len({c.patient for c in known}) == 1 and len({c.birth_date for c in known} - {""}) > 1
+        people = [f"{c.patient}, born {c.birth_date or 'on an unknown date'}" if by_birth else c.patient for c in known]
+        counts = Counter(people)
+        if len(counts) < 2:
+            continue
+        places = {person: candidate.path for person, candidate in zip(people[::-1], known[::-1], strict=True)}
+        lines = [f"  {person}: {counts[person]} series, as in {places[person]}" for person in sorted(counts)[:50]]
+        raise StudyError(
+            "\n".join(
+                [
+                    f"{shown_as} holds {len(counts)} patients, and a study is one patient's:",
+                    *lines,
+                    f'Open one patient\'s folder or file. If they are one person, put "same_patient": true in {manifest.NAME}.',
+                ]
+            )
+        )
