@@ -1,0 +1,62 @@
+"""`voxtrail rerun`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voxtrail._cli._shared import JsonOption, SlicerOption, new_app, print_json, printable
+from voxtrail_audit import read_trajectory
+
+app = new_app()
+
+_MOST_DETAILS = 8
+
+
+@app.command("rerun")
+def rerun_command(
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="A trajectory's folder or zip.")],
+    study: Annotated[Path, typer.Option("--study", metavar="STUDY", help="The study that it read.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="Where any difference image goes. Default: DIR-difference.png"),
+    ] = None,
+    slicer: SlicerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Execute every action again in a fresh Slicer, with no model, and compare. Exits 1 if anything differs."""
+    from voxtrail._rerun import rerun
+    from voxtrail._slicer import start_slicer
+    from voxtrail._studies import open_study
+
+    trajectory = read_trajectory(path)
+    with start_slicer(slicer, wait=False) as started:
+        found = rerun(trajectory, open_study(study), started)
+    image = None
+    if found.difference_png:
+        image = out or Path(f"{trajectory.path.resolve().name}-difference.png")
+        image.parent.mkdir(parents=True, exist_ok=True)
+        image.write_bytes(found.difference_png)
+
+    divergence = found.divergence
+    if as_json:
+        print_json(
+            {
+                "status": "diverged" if divergence else "reproduced",
+                "actions": found.actions,
+                "frames": found.frames,
+                "divergence": divergence
+                and {"step": divergence.step, "action": divergence.action, "details": divergence.details},
+                "difference_image": image and str(image),
+                "notes": found.notes,
+            }
+        )
+    else:
+        lines = [f"reproduced: {found.actions} actions, {found.frames} frames; every pixel hash is equal."]
+        if divergence:
+            lines = [f"diverged at step {divergence.step} ({divergence.action}):"]
+            lines += [f"  {detail}" for detail in divergence.details[:_MOST_DETAILS]]
+        lines += [*found.notes, *([f"Difference image (logged, now, changes): {image}"] if image else [])]
+        print(printable("\n".join(line.replace("\n", " ") for line in lines)))
+    if divergence:
+        raise typer.Exit(1)
