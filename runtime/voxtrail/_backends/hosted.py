@@ -86,10 +86,11 @@ class HostedModel:
     def _failure(self, error: failures.ModelAPIError) -> ProviderError:
         status = error.status_code if isinstance(error, failures.ModelHTTPError) else None
         said = redact(_words_of(error.body) or error.message, self._connection.secrets)[:500]
+        is_garbled = type(error) is failures.ModelAPIError
         retry = not isinstance(error, failures.ModelQuotaExceededError) and (
-            isinstance(error, _PASSING_FAILURES) or status in (408, 429) or (status or 0) >= 500
+            isinstance(error, _PASSING_FAILURES) or is_garbled or status in (408, 429) or (status or 0) >= 500
         )
-        message = f"HTTP {status}: {said}" if status else said
+        message = (f"HTTP {status}: {said}" if status else said).rstrip(".") + "."
         advice = self._advice(error, status, said)
         return ProviderError(f"{message} {advice}".strip(), retry=retry, retry_after_s=error.retry_after)
 

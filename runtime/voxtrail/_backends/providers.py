@@ -1,6 +1,8 @@
 """How each provider is reached: its key, its address and its client. Only the SDK in use is imported."""
 
 import os
+import re
+from base64 import b64encode
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -58,8 +60,11 @@ def _inspect(base_url: str) -> tuple[str, list[str]]:
         raise VoxtrailError("The base URL must look like http://localhost:8000/v1, with http:// or https://.")
     if url.path.rstrip("/").endswith("/chat/completions"):
         raise VoxtrailError("Leave /chat/completions off the base URL.")
-    password = url.password or ""
-    return url.hostname or "", [password, unquote(password), *(v for _, v in parse_qsl(url.query) if len(v) > 7)]
+    secrets = [value for _, value in parse_qsl(url.query) if len(value) > 7]
+    if url.username or url.password:
+        user, password = unquote(url.username or ""), unquote(url.password or "")
+        secrets += [password or user, b64encode(f"{user}:{password}".encode()).decode()]
+    return url.hostname or "", secrets
 
 
 def _client(provider: str, model_name: str, options: dict[str, Any]) -> Client:
@@ -82,7 +87,7 @@ def _client(provider: str, model_name: str, options: dict[str, Any]) -> Client:
         return OpenAIResponsesModel(model_name, provider=OpenAIProvider(**options))
     # The older forms are the ones that every such server knows.
     plain = OpenAIModelProfile(
-        openai_chat_supports_max_completion_tokens=model_name.startswith(("gpt-5", "o1", "o3", "o4")),
+        openai_chat_supports_max_completion_tokens=bool(re.match(r"gpt-[5-9]|o\d", model_name)),
         openai_supports_strict_tool_definition=False,
         supports_json_schema_output=True,
         json_schema_transformer=None,

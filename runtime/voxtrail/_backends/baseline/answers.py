@@ -28,7 +28,10 @@ _SHORT_LOBES = {"u": "upper", "m": "middle", "l": "lower"}
 
 def answer_call(task: Task, findings: Sequence[Finding]) -> Call:
     if not findings or findings[0].present is None:
-        return Call("submit_answer", {"abstain": True, "rationale": f"{_DISCLAIMER} It did not get to see the study."})
+        return Call(
+            "submit_answer",
+            {"abstain": True, "rationale": f"{_DISCLAIMER} It has no rule for this study, or did not get to see it."},
+        )
     by_rule = {question.id: _by_rule(question, findings) for question in task.questions}
     answers: dict[str, JsonValue] = {
         q.id: by_rule[q.id] or (*q.options, _summary(findings[0]))[0] for q in task.questions

@@ -19,7 +19,7 @@ _BRAIN_LOBES = (
 @dataclass
 class Finding:
     region: Region
-    #: None until the images have been seen.
+    #: None until a rule has been applied to the images.
     present: bool | None = None
     side: str | None = None
     lobe: str | None = None
@@ -43,4 +43,4 @@ class Finding:
             if upward + 0.8 * forward < 0.75:
                 self.lobe = "lower"
             else:
-                self.lobe = "middle" if self.side == "right" and upward < 0.45 else "upper"
+                self.lobe = "middle" if self.side == "right" and upward < 0.5 else "upper"

@@ -132,7 +132,10 @@ def _sweep(series: SeriesInfo, region: Region) -> Reply:
 
 
 def _find_in_pixels(series: SeriesInfo, survey: _Survey, finding: Finding) -> Steps:
-    find = {"PT": spots.hot_focus, "CT": spots.solid_in_lung}.get(series.modality, spots.bright_patch)
+    by_region = {"brain": spots.bright_patch, "lungs": spots.solid_in_lung}
+    find = spots.hot_focus if series.modality == "PT" else by_region.get(finding.region)
+    if find is None:
+        return
     spot = find(survey.values, survey.spacing)
     finding.present = spot is not None
     if spot is None:

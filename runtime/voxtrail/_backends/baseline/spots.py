@@ -77,20 +77,25 @@ def bright_patch(values: Values, spacing: Spacing) -> Spot | None:
 
 
 def hot_focus(values: Values, _: Spacing) -> Spot | None:
-    """PET: the largest focus above half of the hottest."""
-    hot = values > max(values.max() / 2, 0)
-    return _largest(hot, hot) if hot.any() else None
+    """PET: the largest focus above half of the hottest, and well above its surroundings."""
+    if not (tissue := tissue_of(values)).any():
+        return None
+    hot = values > np.clip(2 * np.median(values[tissue]), 0.5 * values.max(), 0.9 * values.max())
+    return _largest(hot, hot)
 
 
 def solid_in_lung(values: Values, spacing: Spacing) -> Spot | None:
-    """CT: the thickest solid thing with lung above it, below it, and on two opposite sides."""
+    """CT: the thickest solid thing that has lung all around it, or all but towards the chest wall."""
     body = np.stack([ndimage.binary_fill_holes(tile > _AERATED_HU) for tile in values])
     air = values < _AERATED_HU
     # A sweep cropped to the lungs can cut through the chest wall, and then outside air is told by its emptiness.
     lung = ndimage.binary_opening(air & (body | (ndimage.uniform_filter(values, (1, 5, 5)) > -950)), np.ones((1, 3, 3)))
-    above, before, beside = (_between(lung, axis, round(_CT_LARGEST_MM / mm)) for axis, mm in enumerate(spacing))
-    solid = (values > _SOLID_HU) & above & before
-    solid &= beside | _between(lung, 1, round(_CT_LARGEST_MM / 2 / spacing[1]))
+    above, before = (_between(lung, axis, round(_CT_LARGEST_MM / spacing[axis])) for axis in (0, 1))
+    # The hilum also has lung above, below, before and behind it, but not on its inner side.
+    halves = np.array_split(lung, 2, axis=2)
+    beside = np.concatenate([_between(half, 2, round(_CT_LARGEST_MM / spacing[2])) for half in halves], axis=2)
+    is_outer = np.abs(np.linspace(-1, 1, values.shape[2])) > 0.55
+    solid = (values > _SOLID_HU) & above & before & (beside | is_outer)
     depth_mm = ndimage.distance_transform_edt(solid, sampling=(spacing[0] * 1.5, *spacing[1:]))
     if depth_mm.max() < _CT_SMALLEST_RADIUS_MM:
         return None

@@ -1,0 +1,66 @@
+"""`voxtrail models check` and `voxtrail models profile`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from voxtrail._cli import _model_options as options
+from voxtrail._cli._shared import JsonOption, new_app, print_json, printable
+from voxtrail._errors import VoxtrailError
+
+if TYPE_CHECKING:
+    from voxtrail._agent.checking import Pointing
+
+app = new_app()
+
+SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=options.MODEL_HELP)]
+
+
+@app.command()
+def check(
+    spec: SpecArgument,
+    base_url: options.BaseUrlOption = None,
+    profile: options.ProfileOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find out whether a model sees images, calls tools and points accurately. Sends drawings only."""
+    from voxtrail._agent.checking import check_model
+
+    if spec == "baseline" or spec.startswith("script:"):
+        raise VoxtrailError(f"{spec} follows fixed rules and is not a model, so there is nothing to check.")
+    found = check_model(options.load_model(spec, base_url, profile))
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        probes = {"Sees images": found.sees_images, "Calls tools": found.calls_tools}
+        lines = [
+            found.model,
+            *(f"{name}: {'yes' if probe.passed else 'NO'} ({probe.detail})" for name, probe in probes.items()),
+            f"Points:      {_describe(found.pointing)}",
+            *found.advice,
+            "Ready to read a study." if found.ready else "Not ready.",
+        ]
+        print(printable("\n".join(lines)))
+    if not found.ready:
+        raise typer.Exit(1)
+
+
+@app.command("profile")
+def profile_command(spec: SpecArgument, profile: options.ProfileOption = None, as_json: JsonOption = False) -> None:
+    """Print the settings that a model would run with. Calls nothing."""
+    from voxtrail._backends.profiles import profile_for
+
+    settings = profile_for(spec.partition(":")[2], options.parse_profile(profile)).model_dump(mode="json")
+    if as_json:
+        print_json(settings)
+    else:
+        print("\n".join(f"{name}={'' if value is None else value}" for name, value in settings.items()))
+
+
+def _describe(pointing: "Pointing") -> str:
+    answered = f"gave a point for {pointing.answered} of {pointing.dots} dots"
+    if pointing.points is None:
+        return f"NO ({answered}{f'; median error {pointing.error_px:g} px' if pointing.error_px else ''})"
+    units = "pixels" if pointing.points == "pixels" else "0-1000"
+    first = "x" if pointing.order == "xy" else "y"
+    return f"in {units}, {first} first; median error {pointing.best_error_px:g} px on a 512 px image ({answered})"

@@ -1,0 +1,180 @@
+"""Each provider against a loopback mock. No hosted provider is called."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.agent.helpers import bytes_written, read
+from tests.backends.mock_providers import DIALECTS, KEY, Fault, MockProvider, Say
+from voxtrail import VoxtrailError
+from voxtrail._agent import ask, load_backend
+from voxtrail.backends import ProviderError
+
+LOOK = Say([("scroll_to_slice", {"index": 10}), ("sweep", {"count": 9})], text="Looking.")
+ANSWER = Say([("submit_answer", {"answers": {"q1": "left"}})])
+every_provider = pytest.mark.parametrize("provider", DIALECTS)
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    with ExitStack() as servers:
+
+        def start(provider, *steps, key=KEY, **profile):
+            monkeypatch.setenv(DIALECTS[provider].variable, key)
+            mock = servers.enter_context(MockProvider(provider, steps))
+            servers.callback(lambda: mock.violations and pytest.fail(str(mock.violations)))
+            return mock, load_backend(mock.spec, base_url=mock.url, profile={"backoff_s": 0.01, **profile})
+
+        yield start
+
+
+@every_provider
+def test_an_episode_completes_through_a_rate_limit_an_outage_and_a_broken_reply(provider, serve, slicer, tmp_path):
+    mistake = Say([("locate", {"at": {"frame": "f9", "cell": "A1"}})])
+    faults = [Fault(429, {"retry-after": "1"}), Fault(503), Fault(raw=b"<html>gateway</html>")]
+    mock, model = serve(provider, LOOK, *faults, mistake, Fault(500), ANSWER)
+
+    trajectory = read(model, tmp_path, slicer)
+
+    assert trajectory.answer.answers == {"q1": "left"}
+    assert [(action.name, action.ok) for action in trajectory.actions] == [
+        ("scroll_to_slice", True),
+        ("sweep", True),
+        ("locate", False),
+        ("submit_answer", True),
+    ]
+    assert [len(turn.retries) for turn in trajectory.turns] == [0, 3, 1]
+    assert len(mock.bodies) == 7, "the SDK must not retry on its own"
+    assert mock.times[2] - mock.times[1] >= 1
+    assert [image.size for image in mock.images[-1]] == [(f.width, f.height) for f in trajectory.frames.values()]
+    first = trajectory.turns[0]
+    assert (first.text, first.reasoning) == ("Looking.", "Let me look.")
+    assert (first.usage.input_tokens, first.usage.cached_tokens, first.usage.output_tokens) == (4000, 1000, 100)
+    assert (first.usage.cost_usd is None) if provider == "compatible" else (0.002 < first.usage.cost_usd < 0.02)
+
+
+@every_provider
+def test_the_log_holds_the_words_that_reach_the_wire(provider, serve, slicer, tmp_path):
+    mock, model = serve(provider, LOOK, ANSWER)
+    trajectory = read(model, tmp_path, slicer)
+    sent = json.dumps(mock.bodies[-1])
+    for text in (*trajectory.header.reader.prompts.values(), *(action.text for action in trajectory.actions[:2])):
+        assert json.dumps(text)[1:-1] in sent
+
+
+def test_anthropic_is_asked_to_cache_and_openai_not_to_store(serve):
+    for provider, expected in {"anthropic": '"cache_control"', "openai": '"store": false'}.items():
+        mock, model = serve(provider, Say(text="Hello"))
+        assert ask(model, "Hello?", system="Be brief.").text == "Hello"
+        assert expected in json.dumps(mock.bodies[0])
+
+
+@every_provider
+def test_a_bad_key_is_not_retried_and_is_written_nowhere(provider, serve, slicer, tmp_path):
+    mock, model = serve(provider, ANSWER, key="wrong-key-5551212")
+    trajectory = read(model, tmp_path, slicer)
+    assert (trajectory.outcome.outcome, trajectory.answer, len(mock.bodies)) == ("provider", None, 1)
+    assert "Incorrect API key" in trajectory.outcome.detail
+    assert mock.dialect.variable in trajectory.outcome.detail
+    assert b"5551212" not in bytes_written(tmp_path, Path(os.environ["VOXTRAIL_HOME"]))
+
+
+@every_provider
+def test_a_time_out_is_retried(provider, serve):
+    mock, model = serve(provider, Fault(delay_s=6), Say(text="Hello"), timeout_s=1.5)
+    assert ask(model, "Hello?").text == "Hello"
+    assert len(mock.bodies) >= 2
+
+
+@every_provider
+@pytest.mark.parametrize(
+    ("say", "outcome", "requests"),
+    [
+        (Say(text="I cannot read scans.", stop="refused"), "refused", 1),
+        (Say(), "empty", 3),
+        (Say(text="The lesion is", stop="cut_off"), "cut_off", 3),
+        (Fault(500), "provider", 3),
+        (Fault(400), "provider", 1),
+    ],
+)
+def test_a_reply_that_is_no_answer_is_an_outcome_of_its_own(provider, say, outcome, requests, serve, slicer, tmp_path):
+    mock, model = serve(provider, say, retries=2)
+    trajectory = read(model, tmp_path, slicer)
+    assert (trajectory.outcome.outcome, trajectory.answer, len(mock.bodies)) == (outcome, None, requests)
+
+
+def test_a_wait_of_hours_is_reported_and_not_sat_out(serve):
+    _, model = serve("compatible", Fault(429, {"retry-after": "7200"}))
+    with pytest.raises(ProviderError, match="7200 s"):
+        ask(model, "Hello?")
+
+
+def test_arguments_that_are_not_json_go_back_to_the_model_as_an_error(serve, slicer, tmp_path):
+    mock, model = serve("compatible", Say([("scroll_to_slice", '{"index": 1')]), ANSWER)
+    trajectory = read(model, tmp_path, slicer)
+    assert trajectory.actions[0].error.code == "invalid_arguments"
+    assert "invalid_arguments" in mock.bodies[1]["messages"][-1]["content"]
+    assert trajectory.outcome.outcome == "answered"
+
+
+def test_a_server_that_ignores_tools_is_noticed_at_once(serve, slicer, tmp_path):
+    mock, model = serve("compatible", Say(text="The left side.", input_tokens=250))
+    trajectory = read(model, tmp_path, slicer)
+    assert (trajectory.outcome.outcome, len(mock.bodies)) == ("provider", 1)
+    assert "--profile tool_calling=json" in trajectory.outcome.detail
+
+
+def test_json_mode_sends_a_schema_and_repairs_a_reply_that_ignores_it(serve, slicer, tmp_path):
+    fenced = Say(text='Sure!\n```json\n{"action": "scroll_to_slice", "arguments": {"index": 10}}\n```')
+    answer = Say(text='{"action": "submit_answer", "arguments": {"answers": {"q1": "left"}}}')
+    mock, model = serve("compatible", Say(text="I will scroll."), fenced, answer, tool_calling="json")
+
+    trajectory = read(model, tmp_path, slicer)
+
+    assert [action.name for action in trajectory.actions] == ["scroll_to_slice", "submit_answer"]
+    last = mock.bodies[-1]
+    assert "tools" not in last
+    assert "scroll_to_slice" in json.dumps(last["response_format"]["json_schema"]["schema"])
+    assert [message["role"] for message in last["messages"]] == ["system", *["user", "assistant"] * 2, "user"]
+    assert len(mock.images[-1]) == 1
+
+
+def test_one_model_serves_many_threads_at_the_price_given(serve):
+    _, model = serve("compatible", Say(text="Hello"), input_price=2, output_price=10)
+    with ThreadPoolExecutor(4) as pool:
+        costs = list(pool.map(lambda _: ask(model, "Hello?").usage.cost_usd, range(12)))
+    assert costs == pytest.approx([0.009] * 12)
+
+
+def test_a_password_in_the_base_url_is_written_nowhere(serve, slicer, tmp_path):
+    mock, _ = serve("compatible", ANSWER)
+    model = load_backend(mock.spec, base_url=mock.url.replace("://", "://reader:hunter2pass@"))
+    trajectory = read(model, tmp_path, slicer)
+    assert trajectory.outcome.outcome == "provider"
+    written = bytes_written(tmp_path)
+    assert b"hunter2pass" not in written
+    assert b"cmVhZGVyOmh1bnRlcjJwYXNz" not in written, "nor as the server quotes it, in Base64"
+
+
+@pytest.mark.parametrize(
+    ("spec", "base_url", "cause"),
+    [
+        ("anthropic:claude", None, "ANTHROPIC_API_KEY"),
+        ("compatible:name", None, "--base-url"),
+        ("compatible:name", "localhost:8000", "http://"),
+        ("compatible:name", "http://localhost:8000/v1/chat/completions", "Leave /chat/completions off"),
+        ("baseline", "http://localhost:8000/v1", "applies only to"),
+        ("openai:", None, "needs a name"),
+        ("gpt-5", None, "openai:NAME"),
+        ("antropic:claude-x", None, "anthropic:NAME"),
+    ],
+)
+def test_a_spec_that_cannot_work_is_refused_with_the_cause(spec, base_url, cause, monkeypatch):
+    for variable in ("ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(variable, raising=False)
+    with pytest.raises(VoxtrailError, match=cause):
+        load_backend(spec, base_url=base_url)
