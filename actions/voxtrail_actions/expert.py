@@ -53,7 +53,6 @@ class SegmentThreshold(ExpertAction):
     min: Intensity
     max: Intensity
     series: Id | None = None
-    min_diameter_mm: float = Field(default=3, ge=0, le=50, description="thinner bridges are cut")
     label: Label = "threshold"
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""How well the expert tools forgive a rough point, measured through the public actions."""

@@ -1,0 +1,99 @@
+"""The lungs of a CT, and their envelope: the air with everything that it surrounds, nodules on the wall included."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from voxtrail._expert import grid, shapes
+from voxtrail._expert.finding import Scan
+from voxtrail._expert.grid import Mask
+from voxtrail._volume import Floats, Volume, Voxels
+
+AERATED_HU = -480
+#: Lung holds blood and tissue, so it is denser than the air in the room, the table or the gut.
+_EMPTY_HU = -935
+_SKIN_HU = -300
+_STEP_MM = 4.0
+#: The radius of a ball rolled over each lung from outside. It bridges the dent of a mass 80 mm across.
+_WIDE_BALL_MM = 44.0
+#: One that bridges a nodule, and still follows the hollows of the mediastinum.
+TIGHT_BALL_MM = 15.0
+
+
+class Lungs:
+    def __init__(self, scan: Scan) -> None:
+        image = grid.isotropic(scan.volume, _STEP_MM)
+        air = _lung_air(image)
+        self.found = bool(air.any())
+        self.air = grid.tight(image.with_voxels(air), 4) if self.found else image.with_voxels(air)
+        self.image = _same_crop(image, self.air)
+        self.usual_hu = float(np.median(image.voxels[air])) if self.found else -850.0
+
+    @cached_property
+    def envelope(self) -> Volume:
+        """Millimetres inside the wide envelope of either lung; negative outside."""
+        inside = np.zeros(self.air.voxels.shape, bool)
+        for lung in _each_lung(self.air.voxels):
+            inside |= shapes.fill(shapes.close(lung, _WIDE_BALL_MM / _STEP_MM), planes=3)
+        inward_mm = np.where(inside, shapes.depth(inside) - 0.5, 0.5 - shapes.depth(~inside)) * _STEP_MM
+        return grid.smooth(self.air.with_voxels(inward_mm), 0.6 * _STEP_MM)
+
+    def hold(self, points_ras: Floats, margin_mm: float = 0.0) -> Voxels:
+        if not self.found:
+            return np.zeros(len(np.atleast_2d(points_ras)), bool)
+        return grid.sample(self.envelope, points_ras, outside=-99) > -margin_mm
+
+    def tight_envelope(self, image: Volume) -> Mask:
+        """On a finer working grid, which should reach `TIGHT_BALL_MM` beyond what matters."""
+        near = grid.regrid(self._near_air, image, order=0) > 0
+        air = (image.voxels < AERATED_HU) & near
+        return shapes.close(air, TIGHT_BALL_MM / float(image.spacing_mm[0]))
+
+    @cached_property
+    def _near_air(self) -> Volume:
+        return self.air.with_voxels(shapes.dilate(self.air.voxels, 2))
+
+
+def _same_crop(image: Volume, like: Volume) -> Volume:
+    low_ijk = np.rint(image.to_ijk(like.to_ras((0, 0, 0))))
+    return image.crop(low_ijk, low_ijk + like.size_ijk - 1)
+
+
+def _lung_air(image: Volume) -> Mask:
+    values = image.voxels
+    body = shapes.largest_part(shapes.erode(values > _SKIN_HU, 1))
+    enclosed = shapes.holes(shapes.dilate(body, 1), 0)
+    labels, count = ndimage.label(values < AERATED_HU)
+    sizes = np.bincount(labels.ravel(), minlength=count + 1)
+    air = np.zeros(values.shape, bool)
+    for label in 1 + np.argsort(-sizes[1:], kind="stable")[:8]:
+        part = labels == label
+        inner = shapes.erode(part, 1)
+        usual_hu = float(np.median(values[inner])) if inner.any() else -np.inf
+        # Through the mouth the lungs are one with the room. In a cropped image, nothing encloses them.
+        beside_body = enclosed.sum() * image.voxel_ml > 1000 and (part & enclosed).sum() < 0.05 * sizes[label]
+        air |= part if usual_hu > _EMPTY_HU and not beside_body else part & enclosed
+    if air.any():
+        # Left in, the windpipe would pull each lung's envelope across the mediastinum.
+        airway_hu = min(_EMPTY_HU, float(np.median(values[air])) - 70)
+        air &= ~shapes.dilate(shapes.erode(air, 1) & (values < airway_hu), 1.5)
+    labels, _ = ndimage.label(air)
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return np.asarray((sizes >= max(0.1 * sizes.max(), 20 / image.voxel_ml))[labels])
+
+
+def _each_lung(air: Mask) -> list[Mask]:
+    """Closed together, they would take in the heart."""
+    from skimage.segmentation import watershed
+
+    depth = shapes.depth(air)
+    for neck in (0, 1, 1.5, 2, 3, 4):
+        labels, _ = ndimage.label(depth > neck)
+        sizes = np.bincount(labels.ravel())[1:]
+        largest = 1 + np.argsort(-sizes, kind="stable")[:2]
+        if len(largest) == 2 and sizes[largest[1] - 1] > 0.15 * sizes.max():
+            parts = watershed(-depth, np.where(np.isin(labels, largest), labels, 0), mask=air)
+            return [parts == label for label in largest]
+    return [air]

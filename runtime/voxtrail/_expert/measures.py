@@ -1,0 +1,110 @@
+"""The size of a mask, and the values within it."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull, QhullError
+from scipy.spatial.distance import cdist
+
+from voxtrail._expert import grid
+from voxtrail._expert.finding import Scan
+from voxtrail._volume import Floats, Volume, as_vector
+from voxtrail_actions.base import Value, Vector
+from voxtrail_actions.errors import Refusal
+from voxtrail_actions.expert_results import Diameter, Uptake
+
+_PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)
+_METABOLIC_SHARE = 0.4
+
+
+class Measures(Value):
+    longest_axial: Diameter
+    longest_3d: Diameter
+    min: float
+    max: float
+    mean: float
+    sd: float
+    max_ras: Vector
+    uptake: Uptake | None
+    #: The share of the mask that the series reaches.
+    covered: float
+
+
+def measure(mask: Volume, scan: Scan) -> Measures:
+    """Sizes come from the mask's own voxels; values from the series' own voxels whose centres are in the mask."""
+    volume = scan.volume
+    inside = on_grid_of(mask, volume)
+    if inside is None:
+        raise Refusal("outside_image", f"The mask lies outside {scan.info.id}. Name a series that covers it.")
+    points_ras = grid.points_ras(inside)
+    values = volume.voxels[tuple(np.rint(volume.to_ijk(points_ras)).astype(int).T[::-1])].astype(np.float64)
+    own_ijk = volume.to_ijk(grid.points_ras(mask))
+    return Measures(
+        longest_axial=max((_longest(mask, _faces_ijk(mask, k)) for k in range(mask.size_ijk[2])), key=lambda d: d.mm),
+        longest_3d=_longest(mask, _faces_ijk(mask)),
+        min=values.min(),
+        max=values.max(),
+        mean=values.mean(),
+        sd=values.std(),
+        max_ras=as_vector(points_ras[values.argmax()]),
+        uptake=_uptake(volume, points_ras, values) if scan.info.unit == "SUVbw" else None,
+        covered=float(np.mean(((own_ijk > -0.501) & (own_ijk < np.subtract(volume.size_ijk, 0.499))).all(axis=1))),
+    )
+
+
+def on_grid_of(mask: Volume, volume: Volume) -> Volume | None:
+    """A mask on part of any series in its space. One smaller than a voxel takes the voxel at its middle."""
+    corners_ijk = np.argwhere(np.ones((2, 2, 2))) * mask.size_ijk - 0.5
+    corners_ijk = volume.to_ijk(mask.to_ras(corners_ijk))
+    near = volume.crop(corners_ijk.min(axis=0), corners_ijk.max(axis=0))
+    inside = grid.regrid(mask, near, order=0) > 0
+    if not inside.any():
+        if not volume.contains(middle_ras := grid.points_ras(mask).mean(axis=0)):
+            return None
+        inside[grid.index_kji(near, middle_ras)] = True
+    return grid.tight(near.with_voxels(inside))
+
+
+def _faces_ijk(mask: Volume, k: int | None = None) -> Floats:
+    """The centres of the mask's outer voxel faces, which are the vertices of its mesh; or those within one slice."""
+    padded = np.pad(mask.voxels if k is None else mask.voxels[k : k + 1], 1)
+    faces = [np.argwhere(np.diff(padded, axis=axis)) + 0.5 * np.eye(3)[axis] for axis in range(k is not None, 3)]
+    return np.asarray(np.vstack(faces)[:, ::-1] - 1 + (0, 0, k or 0))
+
+
+def _longest(mask: Volume, points_ijk: Floats) -> Diameter:
+    if not len(points_ijk):
+        return Diameter(mm=0, ends_ras=((0, 0, 0), (0, 0, 0)))
+    try:
+        points_ijk = points_ijk[np.sort(ConvexHull(points_ijk[:, np.ptp(points_ijk, axis=0) > 0]).vertices)]
+    except QhullError:
+        points_ijk = np.unique(points_ijk, axis=0)
+    points_ras = mask.to_ras(points_ijk)
+    lengths_mm = cdist(points_ras, points_ras).round(4)
+    first, second = np.unravel_index(lengths_mm.argmax(), lengths_mm.shape)
+    return Diameter(mm=lengths_mm.max(), ends_ras=(as_vector(points_ras[first]), as_vector(points_ras[second])))
+
+
+def _uptake(volume: Volume, points_ras: Floats, values: Floats) -> Uptake:
+    active = values[values >= _METABOLIC_SHARE * values.max()]
+    return Uptake(
+        suv_max=values.max(),
+        suv_mean=values.mean(),
+        suv_peak=_peak(volume, points_ras),
+        metabolic_volume_ml=len(active) * volume.voxel_ml,
+        total_lesion_glycolysis=active.sum() * volume.voxel_ml,
+    )
+
+
+def _peak(volume: Volume, points_ras: Floats) -> float:
+    """The sphere weighs each voxel by how much of it is inside, and may reach beyond the mask."""
+    reach = np.ceil(_PEAK_RADIUS_MM / volume.spacing_mm - 0.5).astype(int)
+    i, j, k = (
+        ((np.arange(7 * (2 * each + 1)) - 3) / 7 - each) ** 2 * step**2
+        for each, step in zip(reach, volume.spacing_mm, strict=True)
+    )
+    fine = k[:, None, None] + j[:, None] + i <= _PEAK_RADIUS_MM**2
+    sphere = fine.reshape(len(k) // 7, 7, len(j) // 7, 7, len(i) // 7, 7).mean(axis=(1, 3, 5))
+    index_ijk = volume.to_ijk(points_ras)
+    near = volume.crop(index_ijk.min(axis=0) - reach, index_ijk.max(axis=0) + reach)
+    means = ndimage.correlate(near.voxels.astype(np.float64), sphere / sphere.sum(), mode="nearest")
+    return float(means[tuple(np.rint(near.to_ijk(points_ras)).astype(int).T[::-1])].max())

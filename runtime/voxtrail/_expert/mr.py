@@ -1,0 +1,145 @@
+"""Lesions that are brighter than normal brain: oedema and tumour on FLAIR and T2, enhancement on T1."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from voxtrail._expert import grid, shapes
+from voxtrail._expert.brain import Brain
+from voxtrail._expert.finding import REACH_MM, Doubts, Finding, Hint, Lead, Scan, nearness
+from voxtrail._expert.grid import Mask
+from voxtrail._volume import Floats, Volume
+
+#: A lesion's edge lies above nearly all normal tissue, in units of that tissue's spread...
+_EDGE_SPREADS = 1.7
+#: ...and at least this share of the way from normal to the lesion's own brightness.
+_EDGE_SHARE = 0.3
+_CONVINCING_SPREADS = 4.0
+#: Cortex is bright too, but no thicker than twice this.
+_CORTEX_MM = 2.2
+_CLEFT_MM = 4.5
+_METHOD = "brighter than normal brain, with its enclosed centre"
+
+
+def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
+    brain = scan.survey(Brain)
+    # Twice the reach: the middle of a necrotic tumour is far from its bright rim.
+    image = grid.smooth(grid.patch(scan.volume, hint.point_ras, 2 * REACH_MM, 1.25), 1.2)
+    spreads = (image.voxels - brain.normal) / brain.spread * (grid.onto(brain.mask, image) > 0.5)
+    clear = np.clip(spreads - _EDGE_SPREADS, 0, None)
+    scores = np.tanh(clear / _CONVINCING_SPREADS) * nearness(grid.distance_from(image, hint.point_ras) / 1.3)
+    for _ in range(3):
+        if scores.max() <= 0:
+            return
+        seed_ras = grid.peak_ras(image.with_voxels(scores))
+        scores[grid.distance_from(image, seed_ras) < 6] = 0
+        if not hint.rules_out(seed_ras) and (finding := _finding(scan, seed_ras)):
+            yield finding
+            scores[shapes.dilate(grid.onto(finding.mask, image) > 0.5, 2)] = 0
+
+
+def _finding(scan: Scan, seed_ras: Floats) -> Finding | None:
+    brain = scan.survey(Brain)
+    for reach_mm in (22, None):
+        image = grid.smooth(grid.patch(scan.volume, seed_ras, reach_mm, 1.0), 0.6) if reach_mm else brain.image
+        inside = shapes.dilate(grid.onto(brain.mask, image) > 0.5, 2) if reach_mm else brain.mask.voxels
+        image = image.with_voxels(np.where(inside, image.voxels, brain.dark))
+        seed_kji = grid.index_kji(image, seed_ras)
+        level = float(image.voxels[grid.distance_from(image, seed_ras) <= 2.5].max())
+        for _ in range(2):
+            edge = brain.normal + max(_EDGE_SPREADS * brain.spread, _EDGE_SHARE * (level - brain.normal))
+            mask = _grow(image, seed_kji, edge)
+            if not mask.any():
+                return None
+            level = float(np.percentile(image.voxels[mask & (image.voxels >= edge)], 75))
+        if not reach_mm or grid.distance_from(image, seed_ras)[mask].max() < reach_mm - 3:
+            break
+    whole = _complete(image, mask, brain.normal)
+    strength = (level - brain.normal) / brain.spread / _CONVINCING_SPREADS
+    volume_ml = float(whole.sum()) * image.voxel_ml
+    # Normal bright structures are specks and ribbons, so bulk is evidence too.
+    strength *= float(np.clip(volume_ml / 2, 1, 8) ** (1 / 3))
+    doubts: Doubts = {}
+    if _is_symmetric(brain, image.with_voxels(mask), edge):
+        doubts["normal_anatomy"] = "The other side of the head looks the same, so this may be normal anatomy."
+    elif scan.info.sequence == "T2" and _is_like_fluid(brain, level):
+        doubts["normal_anatomy"] = "It is as bright as the ventricles and may be normal fluid. FLAIR tells them apart."
+
+    def steadiness() -> float:
+        return shapes.dice(mask, _grow(image, seed_kji, edge + 0.25 * (edge - brain.normal)))
+
+    return Finding(image.with_voxels(whole), strength, _METHOD, steadiness, 0.45, doubts)
+
+
+def _grow(image: Volume, seed_kji: tuple[int, int, int], edge: float) -> Mask:
+    """The bright region at the seed, without the ribbons of cortex that hang on it."""
+    bright = shapes.part_at(image.voxels >= edge, seed_kji)
+    if not bright.any():
+        return bright
+    solid = shapes.fill(bright, planes=3)
+    depth, step_mm = shapes.depth(solid), float(image.spacing_mm[0])
+    near = grid.distance_from(image, image.to_ras(seed_kji[::-1])) < 8
+    radius = min(max(_CORTEX_MM / step_mm, 1.0), 0.55 * float(depth[near].max()))
+    core = shapes.part_at(depth > radius, seed_kji)
+    mask = shapes.dilate(core, radius + 1) & solid
+    return mask if (mask & bright).any() else bright
+
+
+def _complete(image: Volume, mask: Mask, normal: float) -> Mask:
+    """Puts a sharp edge at half its height, and takes in clefts and a dark centre."""
+    step_mm = float(image.spacing_mm[0])
+    nearby = ndimage.maximum_filter(np.where(mask, image.voxels, normal), 2 * max(1, round(2 / step_mm)) + 1)
+    trimmed = mask & ((image.voxels - normal >= 0.45 * (nearby - normal)) | shapes.erode(mask, 1.5))
+    return shapes.fill(shapes.close(trimmed if trimmed.any() else mask, _CLEFT_MM / step_mm))
+
+
+def _is_symmetric(brain: Brain, mask: Volume, edge: float) -> bool:
+    opposite_ras = brain.mirrored(grid.points_ras(mask))
+    return opposite_ras is not None and float(np.mean(grid.sample(brain.image, opposite_ras) >= edge)) > 0.5
+
+
+def _is_like_fluid(brain: Brain, level: float) -> bool:
+    return level - brain.normal > 0.8 * (float(np.percentile(brain.image.voxels[brain.mask.voxels], 99)) - brain.normal)
+
+
+def leads(scan: Scan, unenhanced: Scan | None, limit: int) -> list[Lead]:
+    """Where a series differs from its own mirror image, or from the same tissue before contrast."""
+    brain = scan.survey(Brain)
+    inside = brain.mask.voxels
+    spreads = brain.image.with_voxels((brain.image.voxels - brain.normal) / brain.spread * inside)
+    if unenhanced:
+        before = unenhanced.survey(Brain)
+        scale = (brain.normal - brain.dark) / max(before.normal - before.dark, 1e-30)
+        expected = (grid.regrid(before.image, brain.image) - before.dark) * scale + brain.dark
+        spreads = spreads.with_voxels((brain.image.voxels - expected) / brain.spread * inside)
+    kinds = [(1, "enhances" if unenhanced else "brighter than the other side")]
+    if scan.info.sequence not in ("FLAIR", "T2", "T1c"):
+        kinds.append((-1, "darker than the other side"))
+    found = []
+    for sign, reason in kinds:
+        signal = grid.smooth(spreads.with_voxels(sign * spreads.voxels), 1.2)
+        opposite = brain.mirror_of(signal)
+        # The two sides never match to the millimetre. Some of the difference is kept for a lesion across the midline.
+        excuse = 0 if opposite is None else 0.8 * np.maximum(ndimage.maximum_filter(opposite, 3), 0)
+        excess = (signal.voxels - excuse - _EDGE_SPREADS) * shapes.erode(inside, 1 if sign > 0 else 2)
+        reason = reason if opposite is not None or unenhanced else reason.replace("the other side", "normal")
+        found += _regions(scan, signal.with_voxels(excess), sign, reason, limit)
+    return found
+
+
+def _regions(scan: Scan, excess: Volume, sign: int, reason: str, limit: int) -> Iterator[Lead]:
+    labels, count = ndimage.label(excess.voxels > 0)
+    # Smoothing again favours bulk over the long thin vessels and folds that also differ between the sides.
+    bulk = grid.smooth(excess.with_voxels(np.maximum(excess.voxels, 0)), 3.0).voxels
+    scores = np.bincount(labels.ravel(), (bulk * excess.voxels).ravel(), count + 1)[1:] * excess.voxel_ml
+    boxes = ndimage.find_objects(labels)
+    for each in np.argsort(-scores, kind="stable")[:limit]:
+        low_ijk, high_ijk = np.array([(side.start - 1, side.stop) for side in boxes[each][::-1]]).T
+        region = excess.with_voxels(labels).crop(low_ijk, high_ijk)
+        region = region.with_voxels(region.voxels == each + 1)
+        filled = region.with_voxels(shapes.fill(region.voxels))
+        values = sign * grid.sample(scan.volume, grid.points_ras(region), order=0)
+        point_ras = grid.peak_ras(region.with_voxels(shapes.depth(region.voxels) + 1e-3 * grid.onto(excess, region)))
+        volume_ml = float(filled.voxels.sum()) * filled.voxel_ml
+        yield Lead(point_ras, volume_ml, sign * float(values.max()), float(scores[each]), reason)
