@@ -14,7 +14,8 @@ WIRE_VERSION = 1
 JSON_LENGTH_HEADER = "Voxtrail-Json-Length"
 
 #: The fusion colour scale, as evenly spaced RGB stops. Slicer colours by it and the runtime draws its bar.
-HOT_STOPS = ((0, 0, 0), (255, 0, 0), (255, 255, 0), (255, 255, 255))
+#: It stops short of white, which would pass for bone.
+HOT_STOPS = ((0, 0, 0), (230, 0, 0), (255, 150, 0), (255, 255, 80))
 
 Row = tuple[float, float, float, float]
 Matrix = tuple[Row, Row, Row, Row]

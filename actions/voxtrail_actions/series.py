@@ -33,4 +33,6 @@ class SeriesInfo(Value):
     day: int | None = None
     #: Shown with low values bright (MONOCHROME1). Voxels and measurements keep the stored values.
     inverted: bool = False
+    #: Worth knowing, but no reason to doubt a measurement.
+    notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

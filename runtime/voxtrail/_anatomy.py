@@ -17,7 +17,7 @@ _COARSE_VOXELS = 72
 _SKIN_HU = -400
 _AERATED_HU = -550
 _SMALLEST_LUNG_ML = 150
-_LUNG_MARGIN_MM = 12
+_BODY_MARGIN_MM, _LUNG_MARGIN_MM = 4, 8
 _WIDEST_HEAD_MM = 220
 #: A field this wide that cuts off both flanks is still taken to be centred on the patient.
 _NARROWEST_TRUNK_FIELD_MM = 280
@@ -51,14 +51,24 @@ class Anatomy:
 
     @cached_property
     def body_box(self) -> Floats:
+        return self._box_of(self._shown, _BODY_MARGIN_MM)
+
+    def body_box_between(self, axis: int, first: int, last: int) -> Floats:
+        """The box of the part of the body on a range of slices along a voxel axis."""
+        part = self._shown.copy()
+        along, stride = np.moveaxis(part, 2 - axis, 0), self._stride[axis]
+        along[: first // stride] = along[last // stride + 2 :] = False
+        return self._box_of(part, _BODY_MARGIN_MM) if part.any() else self.body_box
+
+    @cached_property
+    def _shown(self) -> Mask:
         # So little tissue is a lesion on a blank ground, not a body.
         if self.body.mean() < 0.02:
-            return self.whole_box
-        shown = self.body.copy()
-        if self._info.unit != "HU":
-            # Whatever is as bright as the body's brightest stays in view, attached to it or not.
-            shown |= self.coarse.voxels >= np.percentile(self.coarse.voxels[self.body], 99)
-        return self._box_of(shown, margin_mm=4)
+            return np.ones_like(self.body)
+        if self._info.unit == "HU":
+            return self.body
+        # Whatever is as bright as the body's brightest stays in view, attached to it or not.
+        return np.asarray(self.body | (self.coarse.voxels >= np.percentile(self.coarse.voxels[self.body], 99)))
 
     @cached_property
     def lung_box(self) -> Floats | None:
@@ -71,6 +81,8 @@ class Anatomy:
         lungs = _large_parts(ndimage.binary_opening(air, structure=np.ones((1, 3, 3))), share=0.15)
         if lungs.sum() * self.coarse.voxel_ml < _SMALLEST_LUNG_ML:
             return None
+        # It also cut off the thin recesses behind the diaphragm, where a nodule can lie.
+        lungs = ndimage.binary_dilation(lungs, np.ones((3, 3, 3)), iterations=4, mask=air)
         return self._box_of(lungs, margin_mm=_LUNG_MARGIN_MM)
 
     def side_of(self, point_ras: ArrayLike) -> Side | None:

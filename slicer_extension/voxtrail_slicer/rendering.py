@@ -33,7 +33,7 @@ class Renderer:
 
     def colour_node(self, name: str) -> Any:
         if name not in self._colours or not self._scene.IsNodePresent(self._colours[name]):
-            self._colours[name] = _add_colour_node(self._scene, name)
+            self._colours[name] = add_colour_node(self._scene, name)
         return self._colours[name]
 
     def release(self, node: Any) -> None:
@@ -62,9 +62,7 @@ class Renderer:
         self._composite.EndModify(was_modifying)
         aim_slice_node(self._slice, picture)
 
-        rgba = from_vtk_image(updated_output(self._logic.GetImageDataConnection()))[0]
-        # Outside the volume the colour is that of the value zero, and only alpha says that nothing is there.
-        pixels = (rgba.view(np.uint32) * (rgba[..., 3:] > 0)).view(np.uint8)[..., :3]
+        pixels = self._blended_rgb(picture)
         xy_to_ras = from_vtk_matrix(self._slice.GetXYToRAS())
         for segment_id in picture.outlines:
             rim = segments.outline(node_of(segment_id), xy_to_ras, picture.width, picture.height)
@@ -78,6 +76,16 @@ class Renderer:
             down_ras=(0.0 - xy_to_ras[:3, 1]).tolist(),
         )
         return pixels[::-1], mapping
+
+    def _blended_rgb(self, picture: Picture) -> NDArray[np.uint8]:
+        # Beyond a volume its layer has the colour of the value zero, and only alpha says that nothing is there.
+        blended = _rgba(self._logic)
+        if picture.foreground is None:
+            return _black_where_clear(blended)
+        pixels = blended[..., :3].copy()
+        beyond = _rgba(self._logic.GetBackgroundLayer())[..., 3] == 0
+        pixels[beyond] = _black_where_clear(_rgba(self._logic.GetForegroundLayer()))[beyond] * picture.opacity
+        return pixels
 
     def _prepare(self, role: str, layer: Layer, picture: Picture, node_of: Callable[[str], Any]) -> str:
         """Sets up one layer's volume, and gives the id of the node to show."""
@@ -101,6 +109,15 @@ class Renderer:
         display.SetWindowLevel(layer.window, layer.level)
 
 
+def _rgba(logic: Any) -> NDArray[np.uint8]:
+    pixels: NDArray[np.uint8] = from_vtk_image(updated_output(logic.GetImageDataConnection()))[0]
+    return pixels
+
+
+def _black_where_clear(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return (rgba.view(np.uint32) * (rgba[..., 3:] > 0)).view(np.uint8)[..., :3]
+
+
 def aim_slice_node(slice_node: Any, picture: Picture) -> None:
     slice_to_ras = np.eye(4)
     slice_to_ras[:3, 0], slice_to_ras[:3, 1] = picture.right_ras, picture.up_ras
@@ -112,11 +129,13 @@ def aim_slice_node(slice_node: Any, picture: Picture) -> None:
     slice_node.GetSliceToRAS().DeepCopy(to_vtk_matrix(slice_to_ras))
     slice_node.SetDimensions(picture.width, picture.height, 1)
     slice_node.SetFieldOfView(picture.width * picture.mm_per_pixel, picture.height * picture.mm_per_pixel, 1)
+    # Slicer ignores a change of this matrix under 0.001, and then keeps the last picture's size and scale too.
+    slice_node.GetXYToRAS().Zero()
     slice_node.UpdateMatrices()
     slice_node.EndModify(was_modifying)
 
 
-def _add_colour_node(scene: Any, name: str) -> Any:
+def add_colour_node(scene: Any, name: str) -> Any:
     stops = np.array(_COLOUR_STOPS[name]) / 255
     positions = np.linspace(0, 255, len(stops))
     node = slicer.vtkMRMLColorTableNode()

@@ -16,6 +16,7 @@ _COMMANDS = {
     "inspect": "List a study's series, and what was withheld or skipped.",
     "run": "Have a model read one study.",
     "verify": "Check a trajectory or a benchmark run.",
+    "checks": "Show what a reader looked at, and what it left out.",
     "replay": "Write a page that shows what the model did.",
     "rerun": "Execute a trajectory again and compare.",
     "fork": "Continue a trajectory from one of its steps.",

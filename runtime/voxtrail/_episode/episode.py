@@ -237,7 +237,7 @@ class Episode:
             error=None if isinstance(result, Reply) else result,
             text=result.text if isinstance(result, Reply) else result.message,
             data=result.data.model_dump(mode="json", by_alias=True) if isinstance(result, Reply) else {},
-            warnings=tuple(draft.warnings),
+            warnings=(*draft.series_warnings, *draft.warnings),
             frames=tuple(draft.frames),
             evidence=tuple(draft.evidence),
             marks=tuple(draft.marks),

@@ -3,16 +3,15 @@
 import contextlib
 import http.client
 import os
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self, cast
 
-import numpy as np
 from pydantic import ValidationError
 
 from voxtrail._errors import SlicerError
 from voxtrail._volume import Volume
+from voxtrail._voxel_files import backing_file, write_scratch
 from voxtrail_actions import _wire as wire
 
 _DEFAULT_TIMEOUT_SECONDS = 60.0
@@ -103,8 +102,8 @@ class Slicer:
 
     def load_volume(self, node_id: str, label: str, volume: Volume) -> None:
         """Slicer maps the voxels from a file: the cache's own if there is one."""
-        cached = _backing_file(volume)
-        file = cached or _write_scratch(volume)
+        cached = backing_file(volume)
+        file = cached or write_scratch(volume)
         try:
             self.call(wire.LoadVolume(id=node_id, label=label, file=str(file), ijk_to_ras=volume.ijk_to_ras.tolist()))
         finally:
@@ -151,22 +150,3 @@ def _timeout_seconds() -> float:
         if 0 < (seconds := float(given or _DEFAULT_TIMEOUT_SECONDS)) < 1e9:
             return seconds
     raise SlicerError(f"VOXTRAIL_SLICER_TIMEOUT must be a positive number of seconds, not {given!r}.")
-
-
-def _backing_file(volume: Volume) -> Path | None:
-    """The `.npy` file that holds exactly these voxels. A crop or flip of a map names the same file, but does not."""
-    voxels = volume.voxels
-    if not isinstance(voxels, np.memmap) or voxels.filename is None or not voxels.flags.c_contiguous:
-        return None
-    with contextlib.suppress(OSError, ValueError):
-        whole = np.load(voxels.filename, mmap_mode="r")
-        if voxels.mode == "r" and whole.shape == voxels.shape and whole.dtype == voxels.dtype:
-            return Path(voxels.filename)
-    return None
-
-
-def _write_scratch(volume: Volume) -> Path:
-    voxels = volume.voxels.view(np.uint8) if volume.voxels.dtype == bool else volume.voxels
-    with tempfile.NamedTemporaryFile(prefix="voxtrail-", suffix=".npy", delete=False) as file:
-        np.save(file, np.ascontiguousarray(voxels))
-    return Path(file.name)

@@ -15,6 +15,8 @@ class Draft:
 
     places: list[ResolvedPlace] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    #: Kept apart because they are about a series, and do not stick to the evidence made on it.
+    series_warnings: list[str] = field(default_factory=list)
     frames: list[FrameInfo] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)

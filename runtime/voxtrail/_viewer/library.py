@@ -1,13 +1,10 @@
 """An episode's series: the study's, loaded on first use, and those derived from them."""
 
-import numpy as np
-
 from voxtrail._errors import StudyError
 from voxtrail._logging import get_logger
 from voxtrail._slicer import Slicer
 from voxtrail._study import Series, Study
 from voxtrail._viewer.stack import Stack
-from voxtrail._volume import as_vector
 from voxtrail_actions._wire import RemoveNode
 from voxtrail_actions.errors import Refusal
 from voxtrail_actions.series import SeriesInfo
@@ -75,8 +72,10 @@ class Library:
             SeriesEntry(
                 series=stack.info,
                 fingerprint=stack.volume.fingerprint,
-                ijk_to_ras=(np.asarray(stack.volume.ijk_to_ras) + 0.0).tolist(),
-                body_ijk=(as_vector(stack.anatomy.body_box[0]), as_vector(stack.anatomy.body_box[1])),
+                ijk_to_ras=(stack.volume.ijk_to_ras + 0.0).tolist(),
+                body_ijk=stack.anatomy.body_box.tolist(),
+                lungs_ijk=None if stack.anatomy.lung_box is None else stack.anatomy.lung_box.tolist(),
+                auto_window=stack.automatic_window,
             )
             for stack in stacks
         ]

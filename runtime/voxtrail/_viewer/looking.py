@@ -9,6 +9,7 @@ from voxtrail._viewer.stack import Stack
 from voxtrail._viewer.viewer import Reply, Viewer
 from voxtrail._viewer.windows import window_range
 from voxtrail_actions import primitive
+from voxtrail_actions.base import Vector
 from voxtrail_actions.errors import Refusal
 from voxtrail_actions.frames import Fusion, Window
 from voxtrail_actions.results import Location, SeriesList
@@ -54,7 +55,10 @@ def jump_to(viewer: Viewer, action: primitive.JumpTo) -> Reply:
     point_ras = views.cursor_of(viewer)
     shown = views.draw_planes(viewer, stack, point_ras, viewer.state.field_mm, (Marker("pointer", (point_ras,)),))
     values = _values_text(viewer, stack, point_ras)
-    return Reply(f"{shown} At the pointer{wording.side_text(stack, point_ras)}: {values}.", views.view_data(viewer))
+    return Reply(
+        f"{shown} At the pointer{wording.side_text(stack.anatomy.side_of(point_ras))}: {values}.",
+        views.view_data(viewer),
+    )
 
 
 def fuse(viewer: Viewer, action: primitive.Fuse) -> Reply:
@@ -69,9 +73,10 @@ def fuse(viewer: Viewer, action: primitive.Fuse) -> Reply:
     if action.max is not None:
         low, high = min(low, 0), action.max
     if high <= low:
-        raise Refusal("invalid_arguments", f"max must be above {wording.number(low)} {coloured.info.unit}.")
+        raise Refusal("invalid_arguments", f"max must be above {wording.amount(low, coloured.info.unit)}.")
     viewer.update(fusion=Fusion(series=coloured.id, opacity=action.opacity, min=low, max=high))
-    return show_slice(viewer)
+    shown = show_slice(viewer)
+    return Reply(shown.text + views.saturation_text(viewer), shown.data)
 
 
 def _series_beneath(viewer: Viewer, coloured: Stack) -> str:
@@ -111,7 +116,7 @@ def locate(viewer: Viewer, action: primitive.Locate) -> Reply:
     )
     if stack.info.spacing_mm is None:
         viewer.warn(f"{stack.name} has no pixel spacing, so these coordinates count pixels, not millimetres.")
-    where = f"{wording.point(point_ras)}{wording.side_text(stack, point_ras)}"
+    where = f"{wording.point(point_ras)}{wording.side_text(stack.anatomy.side_of(point_ras))}"
     return Reply(f"{where}: {_values_text(viewer, stack, point_ras)}.", location)
 
 
@@ -123,9 +128,9 @@ def show_slice(viewer: Viewer, overlay: Overlay | None = None) -> Reply:
     return Reply(text, views.view_data(viewer))
 
 
-def _values_text(viewer: Viewer, stack: Stack, point_ras: tuple[float, float, float]) -> str:
+def _values_text(viewer: Viewer, stack: Stack, point_ras: Vector) -> str:
     stacks, fusion = [stack], viewer.state.fusion
     if fusion is not None and stack.id == viewer.state.series:
         stacks.append(viewer.stack(fusion.series))
     values = ((each, each.volume.value_at(point_ras)) for each in stacks)
-    return ", ".join(f"{s.name} {wording.number(value)} {s.info.unit}" for s, value in values if value is not None)
+    return ", ".join(f"{s.name} {wording.amount(value, s.info.unit)}" for s, value in values if value is not None)

@@ -122,10 +122,17 @@ def retract(viewer: Viewer, action: evidence.Retract) -> Reply:
 
 def describe(piece: Evidence) -> str:
     label = "" if piece.label == piece.kind else f" {wording.quoted(piece.label)}"
-    side = {None: "", "midline": ", near the midline"}.get(piece.side, f", on the patient's {piece.side}")
-    values = ", ".join(f"{name} {wording.number(value)}" for name, value in piece.measurements.items())
-    measured = f": {values}{f' (values in {piece.unit})' if piece.unit else ''}" if values else ""
-    return f"{piece.id}: {piece.kind}{label} on {piece.series} at {wording.point(piece.point_ras)}{side}{measured}."
+    where = f"on {piece.series} at {wording.point(piece.point_ras)}{wording.side_text(piece.side)}"
+    values = ", ".join(_measurement_text(name, value, piece.unit) for name, value in piece.measurements.items())
+    return f"{piece.id}: {piece.kind}{label} {where}{': ' if values else ''}{values}."
+
+
+def _measurement_text(name: str, value: float, voxel_unit: str | None) -> str:
+    """Names end in their unit, as `radius_mm` does; the rest are voxel values."""
+    what, _, unit = name.rpartition("_")
+    if unit not in ("mm", "mm2", "ml", "pixels", "degrees"):
+        what, unit = name, voxel_unit or ""
+    return f"{what.replace('_', ' ')} {wording.amount(value, unit)}".strip()
 
 
 def show_evidence(

@@ -27,8 +27,8 @@ def tile_at(frame: FrameInfo, x: float, y: float) -> Tile:
     rect, which = nearest.rect, "picture" if len(frame.tiles) == 1 else "nearest tile"
     raise Refusal(
         "outside_image",
-        f"({x:g}, {y:g}) is not on a picture of {frame.id}, which is {frame.width}x{frame.height} px. Its {which} spans "
-        f"x {rect.x:g} to {rect.x + rect.width:g} and y {rect.y:g} to {rect.y + rect.height:g}.",
+        f"({x:g}, {y:g}) is not on a picture of {frame.id}, which is {frame.width}x{frame.height} px. "
+        f"Its {which} spans x {rect.x:g} to {rect.x + rect.width:g} and y {rect.y:g} to {rect.y + rect.height:g}.",
     )
 
 
@@ -106,7 +106,7 @@ class Resolver:
             )
             self._warn(
                 f"Several peaks of {source.name} lie behind this pixel. The highest was taken: "
-                f"{wording.number(highest.value)} {source.info.unit} at {wording.point(highest.point_ras)}. "
+                f"{wording.amount(highest.value, source.info.unit)} at {wording.point(highest.point_ras)}. "
                 f"The others: {listed}. If you meant one of those, give its ras, or point on a slice."
             )
         # A fused series with thicker slices can peak just beyond the last slice of the one beneath.

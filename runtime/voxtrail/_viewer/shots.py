@@ -36,6 +36,8 @@ class Shot:
     fusion_unit: str = ""
     #: The first and last slice of a maximum-intensity slab.
     slab: tuple[int, int] | None = None
+    #: The id of a volume node to draw in place of the stack's own voxels.
+    stand_in: str | None = None
     #: Ids of the masks to outline.
     outlines: tuple[str, ...] = ()
     markers: tuple[Marker, ...] = ()
@@ -126,7 +128,9 @@ def _picture(shot: Shot, rect: Rect, layout: Layout) -> Picture:
         centre_ras=stack.onto_slice(shot.plane, shot.middle_index, shot.centre_ras),
         right_ras=right_ras,
         up_ras=up_ras,
-        background=Layer(volume=stack.id, window=shot.window.window, level=shot.window.level, colours=colours),
+        background=Layer(
+            volume=shot.stand_in or stack.id, window=shot.window.window, level=shot.window.level, colours=colours
+        ),
         foreground=foreground,
         opacity=fusion.opacity if fusion else 0,
         slab_mm=None if shot.slab is None else (shot.slab[1] - shot.slab[0] + 1) * stack.slice_spacing_mm(shot.plane),

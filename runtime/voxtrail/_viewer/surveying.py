@@ -26,6 +26,8 @@ def sweep(viewer: Viewer, action: primitive.Sweep) -> Reply:
             views.set_window(viewer, stack, ct_window("lung"))
     first, last = _swept_range(stack, plane, box_ijk, action)
     runs = _runs(first, last, action)
+    if action.region == "body":
+        box_ijk = stack.anatomy.body_box_between(PLANE_AXIS[plane], first, last)
 
     # A zoom left over from earlier would quietly hide part of a survey, so only this call's field counts.
     base = viewer.shot(stack, plane, views.cursor_of(viewer), action.field_mm)
@@ -129,7 +131,9 @@ def project(viewer: Viewer, action: primitive.Project) -> Reply:
     shows = f"{views.layers_text(viewer, shots[0])}, maximum projection"
     frame = viewer.draw("projection", shows, shots)
     text = views.frame_text(frame, shots[0], f"{shows}, {' beside '.join(shot.caption for shot in shots)}")
-    return Reply(f"{text} A place on it takes the depth of the maximum.", views.view_data(viewer))
+    return Reply(
+        f"{text}{views.saturation_text(viewer)} A place on it takes the depth of the maximum.", views.view_data(viewer)
+    )
 
 
 def compare(viewer: Viewer, action: primitive.Compare) -> Reply:

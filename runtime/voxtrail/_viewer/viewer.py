@@ -82,7 +82,7 @@ class Viewer:
             self.ledger.introduced.add(stack.id)
             self.draft.introduced.add(stack.id)
             for text in stack.info.warnings:
-                self.warn(f"{stack.name}: {text}")
+                self.draft.series_warnings.append(f"{stack.name}: {text}")
         return stack
 
     def add_series(self, volume: Volume, **info: Any) -> Stack:

@@ -10,7 +10,7 @@ from voxtrail._viewer import wording
 from voxtrail._viewer.shots import Overlay, Shot
 from voxtrail._viewer.stack import PLANES, Stack
 from voxtrail._viewer.viewer import Viewer
-from voxtrail._viewer.windows import ct_window
+from voxtrail._viewer.windows import ct_window, window_range
 from voxtrail._volume import as_vector
 from voxtrail_actions.base import Plane, Vector
 from voxtrail_actions.errors import Refusal
@@ -107,10 +107,21 @@ def layers_text(viewer: Viewer, shot: Shot) -> str:
 
 
 def frame_text(frame: FrameInfo, shot: Shot, shows: str) -> str:
-    text = f"{frame.id} ({frame.width}x{frame.height} px): {shows}; {wording.window_text(shot.window, shot.stack.info.unit)}"
+    window = wording.window_text(shot.window, shot.stack.info.unit)
+    text = f"{frame.id} ({frame.width}x{frame.height} px): {shows}; {window}"
     if shot.fusion is not None:
-        text += f", colour {wording.number(shot.fusion.min)} to {wording.number(shot.fusion.max)} {shot.fusion_unit}"
+        text += f", colour {wording.number(shot.fusion.min)} to {wording.amount(shot.fusion.max, shot.fusion_unit)}"
     return f"{text}."
+
+
+def saturation_text(viewer: Viewer) -> str:
+    """Two foci that both pass the top of a PET scale look alike, and may merge, so say when some do."""
+    fusion = viewer.state.fusion
+    stack = viewer.stack(fusion.series if fusion else None)
+    top = fusion.max if fusion else window_range(viewer.window_of(stack))[1]
+    if stack.info.modality != "PT" or (highest := float(stack.volume.voxels.max())) <= top:
+        return ""
+    return f" {stack.name} reaches {wording.amount(highest, stack.info.unit)}, above the top of this scale."
 
 
 def draw_slice(viewer: Viewer, shot: Shot, overlay: Overlay | None = None) -> str:

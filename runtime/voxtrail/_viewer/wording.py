@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from json import dumps
 
+from voxtrail._anatomy import Side
 from voxtrail._viewer.stack import Stack
 from voxtrail._viewer.windows import window_range
 from voxtrail_actions.base import Plane, Vector
@@ -14,6 +15,11 @@ AXIS_LETTER: dict[Plane, str] = {"sagittal": "R", "coronal": "A", "axial": "S"}
 
 def number(value: float) -> str:
     return f"{value + 0.0:.0f}" if abs(value) >= 1000 else f"{value + 0.0:.4g}"
+
+
+def amount(value: float, unit: str) -> str:
+    """Arbitrary units go unsaid."""
+    return number(value) if unit in ("", "a.u.") else f"{number(value)} {unit}"
 
 
 def millimetres(value: float) -> str:
@@ -36,7 +42,7 @@ def position(plane: Plane, position_mm: float) -> str:
 def window_text(window: Window, unit: str) -> str:
     low, high = window_range(window)
     preset = f" ({window.preset.replace('_', ' ')})" if window.preset not in (None, "auto") and window.preset else ""
-    return f"window {number(low)} to {number(high)} {unit}{preset}"
+    return f"window {number(low)} to {amount(high, unit)}{preset}"
 
 
 def slice_text(stack: Stack, plane: Plane, index: int) -> str:
@@ -49,9 +55,8 @@ def slice_text(stack: Stack, plane: Plane, index: int) -> str:
     return f"{where}, tilted {tilt} deg" if tilt else where
 
 
-def side_text(stack: Stack, point_ras: Vector) -> str:
+def side_text(side: Side | None) -> str:
     """Starts with a comma, or is empty where the side cannot be told."""
-    side = stack.anatomy.side_of(point_ras)
     return {None: "", "midline": ", near the midline"}.get(side, f", on the patient's {side}")
 
 
@@ -62,7 +67,7 @@ def describe_series(infos: Iterable[SeriesInfo]) -> str:
     lines = []
     for info in infos:
         spacing = "x".join(f"{mm:.3g}" for mm in info.spacing_mm) + " mm" if info.spacing_mm else "unknown size"
-        parts = [info.sequence, f"{'x'.join(map(str, info.size))} voxels of {spacing}", info.unit]
+        parts = [info.sequence, info.unit, f"{'x'.join(map(str, info.size))} voxels of {spacing}"]
         if info.description and info.description != info.sequence:
             parts.append(f"described as {quoted(info.description)}")
         if info.role != "diagnostic":
@@ -73,7 +78,8 @@ def describe_series(infos: Iterable[SeriesInfo]) -> str:
             parts.append(f"space {info.space}")
         if several_days and info.day is not None:
             parts.append(f"day {info.day}")
-        lines.append(" ".join([f"{info.id}: {', '.join(parts)}.", *(f"Warning: {text}" for text in info.warnings)]))
+        remarks = [*info.notes, *(f"Warning: {text}" for text in info.warnings)]
+        lines.append(" ".join([f"{info.id}: {', '.join(parts)}.", *remarks]))
     if len(infos) > 1:
         lines.append("Only series in the same space line up." if several_spaces else "All series line up.")
     return "\n".join(lines)
