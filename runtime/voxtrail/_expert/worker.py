@@ -15,7 +15,7 @@ from typing import ParamSpec, TypeVar, cast
 
 from voxtrail._errors import VoxtrailError
 from voxtrail._expert.finding import Scan
-from voxtrail._slicer.client import _backing_file, _write_scratch
+from voxtrail._voxel_files import backing_file, write_scratch
 from voxtrail_actions.errors import Refusal
 
 _Arguments = ParamSpec("_Arguments")
@@ -149,8 +149,8 @@ class _Worker:
                 return None
             key = hashlib.sha256((each.volume.fingerprint + each.info.model_dump_json()).encode()).hexdigest()
             if key not in self._held:
-                if (file := _backing_file(each.volume)) is None:
-                    self._scratch.append(file := _write_scratch(each.volume))
+                if (file := backing_file(each.volume)) is None:
+                    self._scratch.append(file := write_scratch(each.volume))
                 new[key] = file, each.volume.ijk_to_ras, each.info
             self._held = [*(other for other in self._held if other != key), key]
             used.add(key)
