@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from voxtrail._cli._shared import JsonOption, new_app, print_json, printable
-from voxtrail_audit import Verification, verify
+from voxtrail_audit import Verification, read_trajectory, verify
 from voxtrail_audit._manifest import MANIFEST_NAME, RunVerification, verify_run
-from voxtrail_audit._records import LOG_NAME
+from voxtrail_audit._records import LOG_NAME, REVIEWS_NAME
+from voxtrail_audit._reviews import Reviews, read_reviews
+from voxtrail_audit._source import open_source
 
 app = new_app()
 
@@ -24,12 +26,23 @@ def verify_command(
     """Check every record, blob and seal. Exits 0 only for `sealed`."""
     is_run = (path / MANIFEST_NAME).is_file() and not (path / LOG_NAME).exists()
     found = verify_run(path, key) if is_run else verify(path, key)
+    reviews = _reviews_of(path) if isinstance(found, Verification) and found.records else Reviews(())
     if as_json:
-        print_json(found.model_dump(mode="json"))
+        print_json(found.model_dump(mode="json") | {"reviews": len(reviews.sound), "bad_review": reviews.complaint})
     else:
         print(printable(describe(found)))
-    if found.status != "sealed":
+        if reviews.sound:
+            signers = ", ".join(dict.fromkeys(review.signer for review in reviews.sound))
+            print(f"Reviews: {len(reviews.sound)} sound, signed by {signers}.")
+        if reviews.complaint:
+            print(printable(reviews.complaint))
+    if found.status != "sealed" or reviews.problem:
         raise typer.Exit(1)
+
+
+def _reviews_of(path: Path) -> Reviews:
+    _, source = open_source(path)
+    return read_reviews(read_trajectory(path)) if source.read(REVIEWS_NAME) else Reviews(())
 
 
 def describe(found: Verification | RunVerification) -> str:

@@ -122,7 +122,7 @@ class Reenactment:
                 return
             after = fresh.actions[step - 1]
             if before.error and after.error and after.error.code == "not_allowed" and before.text == after.text:
-                continue
+                after = after.model_copy(update={"error": before.error})
             details = [self._out_of_tolerance[step]] if step in self._out_of_tolerance else []
             details += comparing.differences(before, after, wording=wording)
             details += self._mask_differences(before, after, fresh)

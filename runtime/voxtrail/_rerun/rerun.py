@@ -1,7 +1,6 @@
 """Does the study give the logged results again?"""
 
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from voxtrail._episode import Episode

@@ -1,0 +1,86 @@
+"""Evidence as DICOM objects that join the source study: for each series a SEG of its masks, and a report."""
+
+import io
+import warnings
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+
+from voxtrail._errors import VoxtrailError
+from voxtrail._export.dicom_report import make_report
+from voxtrail._export.dicom_seg import make_segmentation
+from voxtrail._export.findings import Export, file_word, mask_of, standing_evidence
+from voxtrail._study import Series, Study
+from voxtrail_actions.state import Evidence
+from voxtrail_audit import Trajectory
+
+#: They must be present, if only empty, and some anonymisers remove them.
+_MAY_BE_EMPTY = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
+    *("StudyID", "StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
+)
+
+
+def export_dicom(trajectory: Trajectory, study: Study) -> Export:
+    export = Export()
+    on_series: dict[Series, list[Evidence]] = {}
+    for piece in standing_evidence(trajectory):
+        series = _source_series(trajectory, study, piece)
+        if series and series.source and series.source.frame_of_reference_uid and series.info.spacing_mm:
+            on_series.setdefault(series, []).append(piece)
+        else:
+            export.notes.append(f"{piece.id} is left out: {piece.series} is not DICOM with patient coordinates.")
+    if not on_series:
+        cause = " ".join(export.notes[:1]) or "This trajectory has no standing evidence."
+        raise VoxtrailError(f"There is nothing to export as DICOM. {cause}")
+
+    seal = f"Trajectory {trajectory.seal.line_sha256}" if trajectory.seal else "Unfinished trajectory"
+    by_hand = {piece.id for action in trajectory.actions if action.actor == "person" for piece in action.evidence}
+    for series, pieces in on_series.items():
+        with warnings.catch_warnings():
+            # About the source's own names and ids, which must be copied as they are.
+            warnings.simplefilter("ignore", UserWarning)
+            images = _headers(series)
+            masks = [(piece, mask_of(trajectory, piece)) for piece in pieces if piece.mask_sha256]
+            segmentation = make_segmentation(images, series.load(), masks, by_hand) if masks else None
+            report = make_report(images, pieces, segmentation, masks, seal)
+            for kind, dataset in (("seg", segmentation), ("sr", report)):
+                if dataset is not None:
+                    file = io.BytesIO()
+                    dataset.save_as(file, enforce_file_format=True)
+                    export.files[f"{file_word(series.info.id)}.{kind}.dcm"] = file.getvalue()
+    export.notes.append("These files carry the patient's name and ids, copied from the source images.")
+    return export
+
+
+def _source_series(trajectory: Trajectory, study: Study, piece: Evidence) -> Series | None:
+    """The evidence's own series; for a derived one, the series whose grid it was made on."""
+    logged = trajectory.series[piece.series]
+    own = {series.info.id: series for series in study.series}
+    same_grid = (
+        own[name]
+        for name, entry in trajectory.series.items()
+        if name in own
+        and (entry.series.space, entry.series.size) == (logged.series.space, logged.series.size)
+        and np.allclose(entry.ijk_to_ras, logged.ijk_to_ras, atol=1e-4)
+    )
+    return own.get(piece.series) or next(same_grid, None)
+
+
+def _headers(series: Series) -> list[Dataset]:
+    assert series.source is not None
+    images = []
+    for file in series.source.files:
+        with file.open() as opened:
+            image = pydicom.dcmread(opened, stop_before_pixels=True, force=True)
+        # Whatever their character set was, the new objects are written in UTF-8.
+        image.decode()
+        for keyword in _MAY_BE_EMPTY:
+            if keyword not in image:
+                setattr(image, keyword, "")
+        if image.get("DeidentificationMethod") == "":
+            # Optional, but not valid when empty.
+            del image.DeidentificationMethod
+        images.append(image)
+    return images

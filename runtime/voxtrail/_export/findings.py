@@ -1,0 +1,81 @@
+"""What the evidence formats have in common."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxtrail._rerun.tolerances import stored_mask
+from voxtrail._volume import Volume
+from voxtrail_actions.state import Evidence
+from voxtrail_audit import Trajectory
+
+DISCLAIMER = "Made by an algorithm and unverified. Research use only."
+
+
+@dataclass
+class Export:
+    #: By the end of the file's name, such as `s2.seg.nrrd`.
+    files: dict[str, bytes] = field(default_factory=dict)
+    #: What was left out, and why.
+    notes: list[str] = field(default_factory=list)
+
+
+def standing_evidence(trajectory: Trajectory) -> list[Evidence]:
+    """The answer's, then the rest. Nothing retracted, and no uncited mask that an edit has replaced."""
+    cited = trajectory.answer.evidence if trajectory.answer else ()
+    edits = (action.data for action in trajectory.actions if str(action.data.get("id")) not in trajectory.retracted)
+    replaced = {str(data.get("edited_from")) for data in edits}
+    names = dict.fromkeys([*cited, *(name for name in trajectory.evidence if name not in replaced)])
+    return [trajectory.evidence[name] for name in names if name in trajectory.evidence.keys() - trajectory.retracted]
+
+
+def by_series(pieces: list[Evidence]) -> dict[str, list[Evidence]]:
+    return {
+        name: [piece for piece in pieces if piece.series == name] for name in dict.fromkeys(p.series for p in pieces)
+    }
+
+
+def mask_of(trajectory: Trajectory, piece: Evidence) -> Volume:
+    return stored_mask(trajectory, piece.mask_sha256 or "")
+
+
+def filled_ijk(mask: Volume, grid: Volume) -> NDArray[np.intp]:
+    """The mask's voxels as indices of the grid that it was cropped from."""
+    return np.round(grid.to_ijk(mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]))).astype(np.intp)
+
+
+def geometry_notes(trajectory: Trajectory, pieces: list[Evidence]) -> list[str]:
+    """What these formats cannot say for themselves."""
+    notes = []
+    for name in by_series(pieces):
+        info = trajectory.series[name].series
+        if info.spacing_mm is None:
+            notes.append(f"{name} has no pixel spacing: what a viewer calls millimetres are its pixels.")
+        if not info.oriented:
+            notes.append(f"{name} has no orientation: any side that a viewer shows is arbitrary.")
+    if len({piece.space for piece in pieces}) > 1:
+        notes.append(
+            "The evidence lies in several spaces: each piece lines up only with the series that it was made on."
+        )
+    return notes
+
+
+def file_word(text: str) -> str:
+    """Safe in a file's name on any system."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", text)[:32]
+
+
+def plain_name(piece: Evidence) -> str:
+    """Slicer makes file names of its nodes' names, and a NRRD header holds one line of ASCII."""
+    ascii_label = unicodedata.normalize("NFKD", piece.label).encode("ascii", "ignore").decode()
+    words = " ".join(re.findall(r"[A-Za-z0-9+()-]+(?:\.\d+)?", ascii_label))
+    return f"{file_word(piece.id)} {words[:48]}".strip()
+
+
+def one_line(text: str, most_bytes: int) -> str:
+    """With no control character, and no backslash, which separates values in DICOM."""
+    kept = "".join(" " if unicodedata.category(char)[0] in "CZ" else char for char in text.replace("\\", "/"))
+    return " ".join(kept.split()).encode()[:most_bytes].decode(errors="ignore").strip()

@@ -1,0 +1,52 @@
+"""Evidence as Slicer markups."""
+
+import json
+
+from pydantic import JsonValue
+
+from voxtrail._errors import VoxtrailError
+from voxtrail._export.findings import DISCLAIMER, Export, geometry_notes, one_line, plain_name, standing_evidence
+from voxtrail_actions.state import Evidence
+from voxtrail_audit import Trajectory
+
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/"
+    "Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
+)
+_TYPES = {"distance": "Line", "angle": "Angle"}
+
+
+def export_markups(trajectory: Trajectory) -> Export:
+    """A mask appears as its deepest point."""
+    pieces = standing_evidence(trajectory)
+    if not pieces:
+        raise VoxtrailError("This trajectory has no standing evidence to export.")
+    content = json.dumps({"@schema": _SCHEMA, "markups": [_markup(piece) for piece in pieces]}, indent=2)
+    return Export({"mrk.json": f"{content}\n".encode()}, geometry_notes(trajectory, pieces))
+
+
+def _markup(piece: Evidence) -> dict[str, JsonValue]:
+    is_point = piece.kind not in _TYPES
+    values = ", ".join(f"{name} {value:.6g}" for name, value in piece.measurements.items())
+    remarks = (piece.note, f"On {piece.series}.", values and f"Measured: {values}.", *piece.warnings, DISCLAIMER)
+    points: list[JsonValue] = [
+        {
+            "id": str(number),
+            "label": one_line(piece.label, 200) if is_point else "",
+            "description": one_line(" ".join(remarks), 30_000),
+            "position": [-r, -a, s],
+            "positionStatus": "defined",
+        }
+        for number, (r, a, s) in enumerate((piece.point_ras,) if is_point else piece.points_ras, 1)
+    ]
+    markup: dict[str, JsonValue] = {
+        "type": _TYPES.get(piece.kind, "Fiducial"),
+        "name": plain_name(piece),
+        "coordinateSystem": "LPS",
+        "coordinateUnits": "mm",
+        "locked": True,
+        "controlPoints": points,
+    }
+    if piece.kind == "region" and (radius_mm := piece.measurements.get("radius_mm")):
+        markup["display"] = {"useGlyphScale": False, "glyphSize": 2 * radius_mm, "opacity": 0.4}
+    return markup

@@ -1,0 +1,94 @@
+"""A Slicer scene that opens on the main evidence."""
+
+from typing import Literal
+
+import numpy as np
+
+from voxtrail._export.findings import Export, file_word, geometry_notes, mask_of, plain_name, standing_evidence
+from voxtrail._slicer import Slicer
+from voxtrail._study import Series, Study
+from voxtrail._viewer.stack import Stack
+from voxtrail._volume import as_vector
+from voxtrail_actions._wire import AddMarkup, AddSegment, Layer
+from voxtrail_actions._wire_scene import Opening, SaveScene
+from voxtrail_actions.frames import Tile
+from voxtrail_actions.state import Evidence
+from voxtrail_audit import Trajectory
+
+_FIELD_MM = 220.0
+_MARKUP_KINDS: dict[str, Literal["line", "angle"]] = {"distance": "line", "angle": "angle"}
+
+
+def export_scene(trajectory: Trajectory, study: Study, slicer: Slicer) -> Export:
+    """Holds the study's series that the reader opened. `slicer` serves nothing else afterwards."""
+    pieces = standing_evidence(trajectory)
+    main = pieces[0] if pieces else None
+    own = {series.info.id: series for series in study.series}
+    opened = {name: series for name, series in own.items() if name in trajectory.series}
+    shown = _series_under(main, opened or {study.opening: own[study.opening]})
+    layers = {name: _layer(trajectory, series) for name, series in (opened or {shown.info.id: shown}).items()}
+    for name in layers:
+        slicer.load_volume(name, f"{name} {file_word(own[name].info.sequence)}", own[name].load())
+    for piece in pieces:
+        _add_evidence(slicer, trajectory, piece)
+
+    opening = _opening(shown, layers, main, _tile_showing(trajectory, main))
+    layers |= {layer.volume: layer for layer in (opening.background, opening.foreground) if layer}
+    _, bundle = slicer.exchange(SaveScene(opening=opening, layers=tuple(layers.values())))
+    notes = geometry_notes(trajectory, pieces)
+    if derived := [name for name in trajectory.series if name not in own]:
+        notes.append(f"Derived series are left out ({', '.join(derived)}); evidence made on them is in its place.")
+    return Export({"mrb": bundle}, notes)
+
+
+def _series_under(main: Evidence | None, opened: dict[str, Series]) -> Series:
+    """The evidence's own series; for a derived one, another in its space."""
+    return max(opened.values(), key=lambda s: (s.info.id == main.series, s.info.space == main.space) if main else ())
+
+
+def _layer(trajectory: Trajectory, series: Series) -> Layer:
+    """In the window that the reader last used."""
+    windows = trajectory.actions[-1].state.windows if trajectory.actions else {}
+    window = windows.get(series.info.id) or Stack(series.info, series.load()).automatic_window
+    colours: Literal["inverted", "grey"] = "inverted" if series.info.inverted else "grey"
+    return Layer(volume=series.info.id, window=window.window, level=window.level, colours=colours)
+
+
+def _tile_showing(trajectory: Trajectory, main: Evidence | None) -> Tile | None:
+    made = (action for action in trajectory.actions if main in action.evidence)
+    return next((tile for action in made for frame in action.frames for tile in frame.tiles), None)
+
+
+def _opening(shown: Series, layers: dict[str, Layer], main: Evidence | None, tile: Tile | None) -> Opening:
+    volume, background, foreground = shown.load(), layers[shown.info.id], None
+    if tile and tile.series == background.volume:
+        background = background.model_copy(update={"window": tile.window.window, "level": tile.window.level})
+    if (fusion := tile and tile.fusion) and fusion.series in layers.keys() - {background.volume}:
+        width, level = fusion.max - fusion.min, (fusion.max + fusion.min) / 2
+        foreground = Layer(volume=fusion.series, window=width, level=level, colours="hot")
+    whole_mm = float(max(volume.spacing_mm * volume.size_ijk))
+    return Opening(
+        centre_ras=main.point_ras if main else as_vector(volume.to_ras(np.subtract(volume.size_ijk, 1) / 2)),
+        field_mm=_FIELD_MM if main and shown.info.spacing_mm else whole_mm,
+        background=background,
+        foreground=foreground,
+        opacity=fusion.opacity if fusion else 0,
+    )
+
+
+def _add_evidence(slicer: Slicer, trajectory: Trajectory, piece: Evidence) -> None:
+    if piece.mask_sha256:
+        mask = mask_of(trajectory, piece)
+        segment = AddSegment(
+            id=piece.id, label=plain_name(piece), size_ijk=mask.size_ijk, ijk_to_ras=mask.ijk_to_ras.tolist()
+        )
+        slicer.call(segment, mask.voxels.astype(np.uint8).tobytes())
+    else:
+        markup = AddMarkup(
+            id=piece.id,
+            label=plain_name(piece),
+            kind=_MARKUP_KINDS.get(piece.kind, "point"),
+            points_ras=piece.points_ras or (piece.point_ras,),
+            radius_mm=piece.measurements.get("radius_mm"),
+        )
+        slicer.call(markup)

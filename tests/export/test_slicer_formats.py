@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pytest
+
+from tests.export.helpers import volume_and_centroid
+from voxtrail._export.markups import export_markups
+
+
+def read_with_slicer(*paths):
+    command = [sys.executable, Path(__file__).with_name("read_with_slicer.py"), *paths]
+    ran = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ran.returncode == 0, ran.stderr
+    return json.loads(ran.stdout.splitlines()[-1])
+
+
+def assert_holds_the_evidence(found, chest):
+    assert found["segments"].keys() == {"e1", "e2", "e3"}
+    for name, mask in chest.masks.items():
+        assert found["segments"][name] == pytest.approx(volume_and_centroid(mask), abs=0.01)
+    offsets = {"e4": [(0, 0, 0)], "e5": [(0, 0, 0), (30, 40, 0)], "e6": [(20, 0, 0), (0, 0, 0), (0, 0, 20)]}
+    for name, offset in offsets.items():
+        assert found["markups"][name] == pytest.approx(chest.centre_ras + np.array(offset), abs=0.001)
+    assert "e8" not in found["markups"]
+
+
+def test_slicer_loads_the_segmentations_and_markups_with_the_same_volumes_and_positions(chest, cli, tmp_path):
+    for form in ("seg.nrrd", "mrk.json"):
+        assert cli("export", chest.trajectory.path, "--format", form, cwd=tmp_path).returncode == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["run.mrk.json", "run.s1.seg.nrrd", "run.s2.seg.nrrd"]
+    assert_holds_the_evidence(read_with_slicer(*tmp_path.iterdir()), chest)
+
+
+def test_the_scene_holds_the_evidence_and_opens_on_the_main_piece(chest, cli, tmp_path):
+    bundle = tmp_path / "scene.mrb"
+    ran = cli("export", chest.trajectory.path, "--format", "mrb", "--study", chest.study_path, "--out", bundle)
+    assert ran.returncode == 0, ran.stderr
+    found = read_with_slicer(bundle)
+    assert_holds_the_evidence(found, chest)
+    pet = next(series for series in chest.study.series if series.info.id == chest.pet)
+    assert found["volumes"][f"{chest.pet} PET"][1] == pytest.approx(pet.load().voxels.max())
+    left, posterior, anterior, superior = (-1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, 1)
+    directions = {"Red": (left, anterior), "Green": (left, superior), "Yellow": (posterior, superior)}
+    assert found["views"].keys() == directions.keys()
+    for name, (right, up) in directions.items():
+        assert found["views"][name] == pytest.approx(np.array([right, up, chest.centre_ras]), abs=0.01)
+        background, foreground = found["layers"][name]
+        assert (background[0], background[2] < -300, background[3]) == (f"{chest.ct} CT", True, "Grey")
+        assert foreground[0] == f"{chest.pet} PET"
+    names = zipfile.ZipFile(bundle).namelist()
+    assert all(name.isascii() and name.isprintable() and ".." not in name for name in names)
+
+
+def test_the_markups_fit_slicers_schema(chest, real_data):
+    schema = json.loads((real_data / "slicer-formats/Slicer/markups-schema-v1.0.3.json").read_text())
+    markups = json.loads(export_markups(chest.trajectory).files["mrk.json"])
+    jsonschema.validate(markups, schema)
+    assert [markup["type"] for markup in markups["markups"]] == ["Fiducial"] * 4 + ["Line", "Angle", "Fiducial"]
