@@ -66,7 +66,9 @@ class Reviews:
 
     @property
     def complaint(self) -> str | None:
-        return self.problem and f"Line {self.problem.record + 1} of {REVIEWS_NAME} is bad: {self.problem.cause}."
+        if self.problem is None:
+            return None
+        return f"Line {self.problem.record + 1} of {REVIEWS_NAME} is bad: {self.problem.cause}."
 
 
 def read_reviews(trajectory: Trajectory) -> Reviews:

@@ -55,7 +55,7 @@ def draw_stacks(trajectory: Trajectory, study_path: Path, slicer_host: str | Non
     study = open_study(study_path)
     if not is_study_of(trajectory, study):
         raise VoxtrailError(f"{study_path} is not the study that this trajectory read: its series or voxels differ.")
-    stacks, pngs = [], {}
+    stacks, pngs = [], dict[str, bytes]()
     with (
         TemporaryDirectory() as scratch,
         start_slicer(slicer_host) as slicer,

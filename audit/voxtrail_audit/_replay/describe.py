@@ -1,8 +1,9 @@
 """From a trajectory to all that its page shows."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from voxtrail_audit._checks import Checks, run_checks
+from voxtrail_audit._checks import Checklist, Checks, run_checks
 from voxtrail_audit._replay.story import Story
 from voxtrail_audit._replay.strips import coverage_strips
 from voxtrail_audit._replay.view import ChecklistLine, Integrity, Replay
@@ -12,11 +13,11 @@ from voxtrail_audit._trajectory import Trajectory
 _TRACK_WORDS = {"viewer": "Viewer and measurements", "tools": "Viewer and expert tools", "open": "Any method"}
 
 
-def describe(trajectory: Trajectory) -> Replay:
+def describe(trajectory: Trajectory, checklists: Sequence[Checklist] = ()) -> Replay:
     story = Story(trajectory.header)
     for record in trajectory.records:
         story.add(record)
-    checks = run_checks(trajectory)
+    checks = run_checks(trajectory, checklists)
     return Replay(
         case=trajectory.header.case,
         reader=reader_names(trajectory),
@@ -36,6 +37,23 @@ def describe(trajectory: Trajectory) -> Replay:
         closing=tuple(story.remarks),
         images=story.images,
         unsent=_unsent(trajectory),
+    )
+
+
+def side_by_side(first: Trajectory, second: Trajectory, checklists: Sequence[Checklist] = ()) -> list[Replay]:
+    replays = [describe(first, checklists), describe(second, checklists)]
+    if _same_study(first, second):
+        return replays
+    warning = "These two readings are not of the same study."
+    return [replay.model_copy(update={"warnings": (warning, *replay.warnings)}) for replay in replays]
+
+
+def _same_study(first: Trajectory, second: Trajectory) -> bool:
+    """As far as can be told: the same series, with the same voxels in those that both opened."""
+    sizes = [[(series.id, series.size) for series in each.header.series] for each in (first, second)]
+    opened = [name for name, _ in sizes[0] if name in first.series and name in second.series]
+    return sizes[0] == sizes[1] and all(
+        first.series[name].fingerprint == second.series[name].fingerprint for name in opened
     )
 
 

@@ -1,58 +1,65 @@
 """Where to draw a reader's points and evidence on the frames that it saw."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
-from voxtrail_actions.evidence import DrawMask
+from voxtrail_actions.evidence import DrawMask, MeasureAngle, MeasureDistance
 from voxtrail_actions.frames import FrameInfo
 from voxtrail_actions.places import Box, Place
+from voxtrail_actions.state import Evidence
 from voxtrail_audit._entries import ActionEntry
-from voxtrail_audit._replay.view import Figure, FramePoint, Shape
+from voxtrail_audit._replay.view import Figure, Shape
 
-_JOINED = ("measure_distance", "measure_angle")
-_ROUNDING_MM = 0.01
+#: A shape, and the id of the frame that it lies on.
+_Drawn = tuple[str, Shape]
 
 
 def pointed_figures(action: ActionEntry, frames: Mapping[str, FrameInfo]) -> tuple[Figure, ...]:
     """The earlier frames that an action pointed at, with what it gave."""
-    points: dict[str, list[FramePoint]] = {}
-    for frame, point in _given_points(action):
-        points.setdefault(frame, []).append(point)
-    shapes = {frame: [Shape(kind="point", points=(point,)) for point in given] for frame, given in points.items()}
-    if action.name in _JOINED and len(points) == 1:
-        ((frame, given),) = points.items()
-        if len(given) == len(action.places):
-            shapes[frame] = [Shape(kind="line", points=tuple(given))]
-    for frame, corners in _given_outlines(action):
-        shapes.setdefault(frame, []).append(Shape(kind="outline", points=corners))
-    return tuple(Figure(frame=frame, shapes=tuple(drawn)) for frame, drawn in shapes.items() if frame in frames)
+    if not action.places:
+        # A refused action has no resolved places, yet where it pointed often explains the refusal.
+        return asked_figures(action.name, action.arguments, frames)
+    points = [(place.given.frame, place.frame_xy) for place in action.places if place.given.frame and place.frame_xy]
+    on_one_frame = len(points) == len(action.places) and len({frame for frame, _ in points}) == 1
+    if on_one_frame and action.name in (MeasureDistance.name, MeasureAngle.name):
+        drawn = [(points[0][0], Shape(kind="line", points=tuple(point for _, point in points)))]
+    else:
+        drawn = [(frame, Shape(kind="point", points=(point,))) for frame, point in points]
+    return _by_frame([*drawn, *_outlines(action.name, action.arguments)], frames)
 
 
-def _given_points(action: ActionEntry) -> Iterable[tuple[str, FramePoint]]:
-    for place in action.places:
-        if place.given.frame and place.frame_xy:
-            yield place.given.frame, place.frame_xy
-    # A refused action has no resolved places, yet where it pointed often explains the refusal.
-    if not action.places and isinstance(action.arguments, dict):
+def asked_figures(name: str, arguments: JsonValue, frames: Mapping[str, FrameInfo]) -> tuple[Figure, ...]:
+    """The same for a call that has not run, whose arguments may be anything."""
+    return _by_frame([*_points(arguments), *_outlines(name, arguments)], frames)
+
+
+def _by_frame(drawn: list[_Drawn], frames: Mapping[str, FrameInfo]) -> tuple[Figure, ...]:
+    known = dict.fromkeys(frame for frame, _ in drawn if frame in frames)
+    return tuple(Figure(frame=frame, shapes=tuple(shape for on, shape in drawn if on == frame)) for frame in known)
+
+
+def _points(arguments: JsonValue) -> Iterator[_Drawn]:
+    if not isinstance(arguments, dict):
+        return
+    points = arguments.get("points")
+    for given in [arguments.get("at"), *(points if isinstance(points, list) else ())]:
         with suppress(ValidationError):
-            at = Place.model_validate(action.arguments.get("at"))
-            if at.frame and at.x is not None and at.y is not None:
-                yield at.frame, (at.x, at.y)
+            place = Place.model_validate(given)
+            if place.frame and place.x is not None and place.y is not None:
+                yield place.frame, Shape(kind="point", points=((place.x, place.y),))
 
 
-def _given_outlines(action: ActionEntry) -> list[tuple[str, tuple[FramePoint, ...]]]:
-    if not isinstance(action.arguments, dict):
-        return []
-    try:
-        if action.name == DrawMask.name:
-            drawn = DrawMask.model_validate(action.arguments)
-            return [(drawn.frame, tuple((x, y) for x, y in drawn.polygon))]
-        box = Box.model_validate(action.arguments.get("box"))
-    except ValidationError:
-        return []
-    return [(box.frame, ((box.x0, box.y0), (box.x1, box.y0), (box.x1, box.y1), (box.x0, box.y1)))]
+def _outlines(name: str, arguments: JsonValue) -> Iterator[_Drawn]:
+    with suppress(ValidationError):
+        if name == DrawMask.name:
+            mask = DrawMask.model_validate(arguments)
+            yield mask.frame, Shape(kind="outline", points=tuple((x, y) for x, y in mask.polygon))
+        elif isinstance(arguments, dict):
+            box = Box.model_validate(arguments.get("box"))
+            corners = (box.x0, box.y0), (box.x1, box.y0), (box.x1, box.y1), (box.x0, box.y1)
+            yield box.frame, Shape(kind="outline", points=corners)
 
 
 def key_figure(made_by: ActionEntry, frames: Mapping[str, FrameInfo]) -> Figure | None:
@@ -60,3 +67,11 @@ def key_figure(made_by: ActionEntry, frames: Mapping[str, FrameInfo]) -> Figure 
     if made_by.frames:
         return Figure(frame=made_by.frames[-1].id)
     return next(iter(pointed_figures(made_by, frames)), None)
+
+
+def locators(evidence: Evidence, made_by: ActionEntry) -> tuple[Shape, ...]:
+    """For a thumbnail of the action's own frame, whose fine marker is lost at that size."""
+    tiles = made_by.frames[-1].tiles if made_by.frames else ()
+    if evidence.kind in ("distance", "angle"):
+        return tuple(Shape(kind="line", points=tuple(map(tile.to_frame, evidence.points_ras))) for tile in tiles)
+    return tuple(Shape(kind="point", points=(tile.to_frame(evidence.point_ras),)) for tile in tiles)

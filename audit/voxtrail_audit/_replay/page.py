@@ -11,12 +11,13 @@ from pathlib import Path
 
 from jinja2 import Environment
 
+from voxtrail_audit._checks import Checklist
 from voxtrail_audit._disk import write_whole
 from voxtrail_audit._errors import TrajectoryError
 from voxtrail_audit._replay.assets import joined_script, joined_styles
-from voxtrail_audit._replay.describe import describe
+from voxtrail_audit._replay.describe import describe, side_by_side
 from voxtrail_audit._replay.view import FramePoint, Replay, Shape, Stacks
-from voxtrail_audit._trajectory import Trajectory, read_trajectory
+from voxtrail_audit._trajectory import read_trajectory
 
 Outlines = Mapping[str, Sequence[Sequence[FramePoint]]]
 
@@ -32,19 +33,21 @@ def write_replay(
     truth_outlines: Outlines | None = None,
     truth_answers: Mapping[str, str] | None = None,
     stacks: Stacks | None = None,
+    checklists: Sequence[Checklist] = (),
 ) -> Path:
     """`beside` is a second trajectory, shown to the right of the first.
 
     The truth is closed polygons in frame pixels by frame id, and answers by question id. The page hides it until asked.
     """
     trajectories = [read_trajectory(path) for path in (trajectory_path, beside) if path is not None]
-    replays = [describe(trajectory) for trajectory in trajectories]
+    replays = (
+        [describe(trajectories[0], checklists)]
+        if beside is None
+        else side_by_side(trajectories[0], trajectories[1], checklists)
+    )
     replays[0] = _with_truth(replays[0], truth_outlines or {}, truth_answers or {})
     stacks = stacks or Stacks()
     replays[0] = replays[0].model_copy(update={"stacks": stacks.stacks})
-    if beside is not None and not same_study(*trajectories):
-        warning = "These two readings are not of the same study."
-        replays = [replay.model_copy(update={"warnings": (warning, *replay.warnings)}) for replay in replays]
     pngs = dict(stacks.pngs)
     for trajectory in trajectories:
         for frame in trajectory.frames.values():
@@ -55,15 +58,6 @@ def write_replay(
     out.parent.mkdir(parents=True, exist_ok=True)
     write_whole(out, _render(replays, pngs).encode(errors="replace"))
     return out
-
-
-def same_study(first: Trajectory, second: Trajectory) -> bool:
-    """As far as can be told: the same series, with the same voxels in those that both opened."""
-    sizes = [[(series.id, series.size) for series in each.header.series] for each in (first, second)]
-    opened = [name for name, _ in sizes[0] if name in first.series and name in second.series]
-    return sizes[0] == sizes[1] and all(
-        first.series[name].fingerprint == second.series[name].fingerprint for name in opened
-    )
 
 
 def _with_truth(replay: Replay, outlines: Outlines, answers: Mapping[str, str]) -> Replay:

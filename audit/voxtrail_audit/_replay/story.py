@@ -8,7 +8,7 @@ from voxtrail_actions.task import Outcome
 from voxtrail_audit._entries import ActionEntry, HeaderEntry, OutcomeEntry, SeriesEntry
 from voxtrail_audit._reader_entries import MessageEntry, TurnEntry
 from voxtrail_audit._records import Record
-from voxtrail_audit._replay.figures import key_figure, pointed_figures
+from voxtrail_audit._replay.figures import key_figure, locators, pointed_figures
 from voxtrail_audit._replay.sentences import sentence
 from voxtrail_audit._replay.view import AnsweredQuestion, Conclusion, EvidenceCard, Image, Remark, Standing, Step
 from voxtrail_audit._replay.words import evidence_facts, evidence_title, frame_caption
@@ -71,6 +71,7 @@ class Story:
             Step(
                 number=len(self.actions),
                 actor=action.actor,
+                action=action.name,
                 sentence=sentence(action, self.series),
                 remarks=tuple(self.remarks),
                 result=action.error.message if action.error else action.text,
@@ -92,6 +93,7 @@ class Story:
         cards = [
             EvidenceCard(
                 id=made.id,
+                kind=made.kind,
                 title=evidence_title(made),
                 note=made.note,
                 facts=evidence_facts(made, self.series),
@@ -101,6 +103,7 @@ class Story:
                 standing=standings.get(made.id, "uncited"),
                 retraction_reason=reasons.get(made.id, ""),
                 figure=key_figure(action, self.frames),
+                locators=locators(made, action),
             )
             for number, action in enumerate(self.actions, 1)
             for made in action.evidence

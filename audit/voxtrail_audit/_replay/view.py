@@ -14,9 +14,9 @@ Standing = Literal["main", "cited", "uncited", "retracted"]
 
 
 class Shape(Value):
-    """Something drawn over a frame, in its pixels."""
+    """Something drawn over a frame, in its pixels. A circle is its centre and a point on it."""
 
-    kind: Literal["point", "line", "outline"]
+    kind: Literal["point", "line", "outline", "circle"]
     points: tuple[FramePoint, ...]
 
 
@@ -45,6 +45,7 @@ class Remark(Value):
 class Step(Value):
     number: int
     actor: Actor
+    action: str
     sentence: str
     remarks: tuple[Remark, ...]
     #: What the reader was told.
@@ -61,6 +62,7 @@ class Step(Value):
 
 class EvidenceCard(Value):
     id: str
+    kind: str
     title: str
     note: str
     facts: tuple[str, ...]
@@ -70,6 +72,7 @@ class EvidenceCard(Value):
     standing: Standing
     retraction_reason: str
     figure: Figure | None
+    locators: tuple[Shape, ...]
 
 
 class AnsweredQuestion(Value):

@@ -100,4 +100,4 @@ def measurement_words(evidence: Evidence) -> list[str]:
 
 def evidence_facts(evidence: Evidence, series: Mapping[str, SeriesInfo]) -> tuple[str, ...]:
     side = [_SIDE_WORDS[evidence.side]] if evidence.side else []
-    return (*measurement_words(evidence), *side, f"on the {series_label(evidence.series, series)}")
+    return (series_label(evidence.series, series), *side, *measurement_words(evidence))

@@ -20,10 +20,14 @@ def replay(
     ] = None,
     study: Annotated[Path | None, typer.Option(help="Also embed scrollable slices around the evidence.")] = None,
     beside: Annotated[Path | None, typer.Option(metavar="DIR", help="A second trajectory, shown side by side.")] = None,
+    checklist: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Use it in place of the built-in ones.")
+    ] = None,
     slicer: SlicerOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write one HTML file that shows what the reader concluded, where it looked and what it skipped."""
+    from voxtrail_audit._checks import load_checklist
     from voxtrail_audit._replay import write_replay
     from voxtrail_audit._replay.view import Stacks
 
@@ -33,12 +37,13 @@ def replay(
         out = named.with_name(f"{named.name.removesuffix('.zip')}.html")
     if out.suffix.lower() not in (".html", ".htm"):
         raise VoxtrailError(f"--out must name a file that ends in .html, not {out}.")
+    checklists = [load_checklist(file) for file in checklist or ()]
     stacks = Stacks()
     if study is not None:
         from voxtrail._revisit import draw_stacks
 
         stacks = draw_stacks(trajectory, study, slicer)
-    write_replay(path, out, beside=beside, stacks=stacks)
+    write_replay(path, out, beside=beside, stacks=stacks, checklists=checklists)
     status = trajectory.verification.status
     if as_json:
         print_json({"page": str(out), "status": status})

@@ -6,7 +6,8 @@ import { warningList } from "./summary.js";
 const STANDING_WORDS = { main: "Main evidence", cited: "Cited", uncited: "Not cited", retracted: "Retracted" };
 
 function evidenceCard(card, view) {
-  const image = card.figure ? figurePicture(view, card.figure) : h("div.picture", h("p.lost", "Never shown"));
+  const located = card.figure && { ...card.figure, shapes: [...card.figure.shapes, ...card.locators] };
+  const image = located ? figurePicture(view, located, { small: true }) : h("div.picture", h("p.lost", "Never shown"));
   return h(
     `article.card.${card.standing}`,
     { "data-evidence": card.id },

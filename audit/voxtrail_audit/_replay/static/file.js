@@ -6,9 +6,9 @@ function embeddedImage(sha256) {
   return holder && `data:image/png;base64,${holder.textContent}`;
 }
 
-const embedded = JSON.parse(document.getElementById("replays").textContent);
+const embedded = JSON.parse(document.getElementById("replays").textContent).map((replay) => ({
+  replay,
+  load: embeddedImage,
+}));
 document.body.append(topBar(replayTools(embedded)));
-showReplays(
-  document.body,
-  embedded.map((replay) => ({ replay, load: embeddedImage })),
-);
+showReplays(document.body, embedded);

@@ -25,6 +25,7 @@ function ring([x, y], radius) {
 
 function outline({ kind, points }, markerSize) {
   if (kind === "point") return crosshair(points[0], markerSize);
+  if (kind === "circle") return ring(points[0], points[1][0] - points[0][0]);
   const through = `M${points.join("L")}`;
   return kind === "outline" ? `${through}Z` : through + points.map((point) => ring(point, markerSize / 8)).join("");
 }
@@ -39,9 +40,9 @@ export function shapeLayer(name, shapes, markerSize) {
 }
 
 /** `load(sha256)` gives the PNG's URL, or null if the record has lost it. */
-export function picture(image, load, { shapes = [], truth = [], lazy = false } = {}) {
+export function picture(image, load, { shapes = [], truth = [], lazy = false, small = false } = {}) {
   const { width, height } = image;
-  const markerSize = Math.max(width, height) / 28;
+  const markerSize = Math.max(width, height) / (small ? 10 : 28);
   const png = svg("image", { width, height });
   const drawing = svg(
     "svg",
@@ -64,8 +65,8 @@ export function picture(image, load, { shapes = [], truth = [], lazy = false } =
 }
 
 /** A figure of a replay: one of its frames with that figure's shapes, and the truth if the page holds it. */
-export function figurePicture({ replay, load }, { frame, shapes = [] }, lazy = false) {
-  return picture(replay.images[frame], load, { shapes, truth: replay.truth?.[frame], lazy });
+export function figurePicture({ replay, load }, { frame, shapes = [] }, options = {}) {
+  return picture(replay.images[frame], load, { shapes, truth: replay.truth?.[frame], ...options });
 }
 
 /** Opens a picture over the whole window. */

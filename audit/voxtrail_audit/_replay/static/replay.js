@@ -33,9 +33,9 @@ export function topBar(...children) {
   );
 }
 
-export function replayTools(replays) {
+export function replayTools(sources) {
   const jump = (label, name) => button(label, () => document.querySelector(`section.${name}`).scrollIntoView());
-  const holdsTruth = ({ truth, conclusion }) =>
+  const holdsTruth = ({ replay: { truth, conclusion } }) =>
     Object.keys(truth).length > 0 || conclusion.questions.some((question) => question.truth !== null);
   return h(
     "nav",
@@ -44,8 +44,9 @@ export function replayTools(replays) {
     jump("Coverage", "coverage"),
     jump("Evidence", "evidence"),
     jump("Steps", "timeline"),
+    sources[0].review && jump("Review", "review"),
     button("Print", () => window.print()),
-    replays.some(holdsTruth) && toggle("Show the truth", false, (on) => document.body.classList.toggle("truthful", on)),
+    sources.some(holdsTruth) && toggle("Show the truth", false, (on) => document.body.classList.toggle("truthful", on)),
   );
 }
 
@@ -104,4 +105,5 @@ export function showReplays(parent, sources) {
   );
   followLinks(timelines);
   followKeys(timelines);
+  if (location.hash === "#review") document.querySelector("section.review")?.scrollIntoView();
 }

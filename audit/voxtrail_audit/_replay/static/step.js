@@ -38,12 +38,12 @@ export function stepWords(step, view) {
     step.remarks.map(remarkBlock),
     h(
       "p.tags",
-      h("span.badge", ACTOR_WORDS[step.actor]),
+      h("span.badge", `${ACTOR_WORDS[step.actor]}'s action`),
       step.refused && h("span.badge.refused", "Refused"),
       step.retraction && h("span.badge.retracted", "Retraction"),
     ),
     h("h3.sentence", step.sentence),
-    step.result && h(step.refused ? "p.result.refused" : "p.result", step.result),
+    step.result && h(step.refused ? "p.result.refused" : "p.result", h("strong", "The viewer replied: "), step.result),
     warningList(step.warnings),
     step.number === steps.length && closing.map(remarkBlock),
     h(

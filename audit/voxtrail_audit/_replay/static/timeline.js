@@ -12,7 +12,7 @@ function thumbnail(step, view, onclick) {
   return h(
     `button.thumb.${tone}`,
     { type: "button", tabindex: -1, title: step.sentence, "aria-label": `Step ${step.number}`, onclick },
-    figure ? figurePicture(view, figure, true) : h("span.wordy", step.sentence),
+    figure ? figurePicture(view, figure, { lazy: true, small: true }) : h("span.wordy", step.sentence),
     h("span.number", step.number, TONE_WORDS[tone] && ` ${TONE_WORDS[tone]}`),
   );
 }

@@ -1,0 +1,104 @@
+"""A model that shares a viewer with a person. They take turns: the person speaks, stops it, and approves."""
+
+import secrets
+import threading
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from voxtrail._episode import Observation
+from voxtrail._gateway.errors import Conflict
+from voxtrail._gateway.hosted import HostedEpisode
+from voxtrail.backends import Backend, Call
+from voxtrail_actions.evidence import SubmitAnswer
+from voxtrail_actions.primitive import ViewAction
+
+#: A model that never hands the turn back must not spend the operator's money for ever.
+ROUNDS_PER_TURN = 30
+_POLL_SECONDS = 0.1
+
+
+@dataclass
+class Request:
+    """A call that waits for the person's word."""
+
+    call: Call
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    decided: threading.Event = field(default_factory=threading.Event)
+    approved: bool = False
+
+
+class Copilot:
+    def __init__(self, hosted: HostedEpisode, backend: Backend, *, asks_first: bool) -> None:
+        #: Whether expert tools wait for approval. An answer always does, because it ends the conversation.
+        self.asks_first = asks_first
+        self.request: Request | None = None
+        self.stopping = False
+        self.out_of_rounds = False
+        self._hosted = hosted
+        self._unshown_view: tuple[str, JsonValue, Observation] | None = None
+        hosted.attach_agent(backend, conversational=True, approve=self._approve)
+
+    def require_idle(self) -> None:
+        if self._hosted.driven:
+            raise Conflict("The model is working. Stop it first.")
+
+    def take_turn(self, message: str = "") -> None:
+        """Passes on the person's message, if any, and lets the model work in the background."""
+        self.require_idle()
+        if (agent := self._hosted.agent) is None:
+            raise Conflict("This reading has ended.")
+        self._show_view()
+        if message:
+            agent.tell(message)
+        self.stopping = self.out_of_rounds = False
+
+        def work() -> None:
+            self.out_of_rounds = all(not self.stopping and agent.step() for _ in range(ROUNDS_PER_TURN))
+
+        self._hosted.drive(work)
+
+    def stop(self) -> None:
+        self.stopping = True
+        if agent := self._hosted.agent:
+            agent.stop()
+
+    def decide(self, request_id: str, approved: bool) -> None:
+        request = self.request
+        if request is None or request.id != request_id or request.decided.is_set():
+            raise Conflict("The model is no longer waiting for that.")
+        request.approved = approved
+        request.decided.set()
+
+    def witness(self, name: str, arguments: JsonValue, seen: Observation) -> None:
+        """All of a person's actions are logged; of a run of scrolling, the model is shown only where it ended."""
+        if not seen.ok:
+            return
+        if issubclass(self._hosted.actions[name], ViewAction):
+            self._unshown_view = name, arguments, seen
+        elif agent := self._hosted.agent:
+            self._show_view()
+            agent.show(name, arguments, seen)
+
+    def _show_view(self) -> None:
+        if self._unshown_view and (agent := self._hosted.agent):
+            agent.show(*self._unshown_view)
+        self._unshown_view = None
+
+    def _approve(self, call: Call) -> bool:
+        hosted, is_answer = self._hosted, call.name == SubmitAnswer.name
+        is_expert = call.name in hosted.actions and hosted.actions[call.name].layer == "expert"
+        if not is_answer and not (is_expert and self.asks_first):
+            return not self.stopping
+        request = self.request = Request(call)
+        hosted.waiting_for_person = True
+        try:
+            while not request.decided.wait(_POLL_SECONDS):
+                if self.stopping or hosted.released.is_set():
+                    return False
+        finally:
+            self.request, hosted.waiting_for_person = None, False
+            hosted.touch()
+        if is_answer and not request.approved:
+            self.stop()
+        return request.approved

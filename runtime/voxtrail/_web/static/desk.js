@@ -1,0 +1,122 @@
+// The desk: a person at the viewer, alone, beside a model, or taking over from one.
+import { answerForm, evidenceList } from "./answer.js";
+import { get } from "./api.js";
+import { button, counted, fill, h } from "./dom.js";
+import { dialogForm } from "./forms.js";
+import { journal } from "./journal.js";
+import { rail } from "./rail.js";
+import { homeLink } from "./record.js";
+import { topBar } from "./replay.js";
+import { Session } from "./session.js";
+import { conclusionBlock } from "./summary.js";
+import { talk } from "./talk.js";
+import { Tools } from "./tools.js";
+import { Viewport } from "./viewport.js";
+
+const MODE_WORDS = {
+  alone: "Reading alone",
+  copilot: "Copilot",
+  take_over: "Taking over",
+  own_answer: "Your answer first",
+  queued: "Benchmark",
+};
+
+const recordAddress = (id) => `?record=${id}`;
+
+function statusLine(session) {
+  const element = h("p.status", { role: "status" });
+  const draw = () => {
+    const [step, { notice, actions_left: left }] = [session.steps.at(-1), session.view];
+    const lost = session.lost && "Connection lost. Reconnecting; no step will be lost.";
+    const trouble = lost || session.problem || (step?.refused && step.result);
+    const caution = [...(step?.warnings ?? []), notice].join(" ").trim();
+    fill(
+      element,
+      trouble ? h("span.problem", trouble) : h("span", step?.sentence, caution && h("span.ending", ` · ${caution}`)),
+      left !== null && h("small", `${counted(left, "action")} left`),
+    );
+    element.ariaBusy = session.acting;
+  };
+  session.watch(draw);
+  return element;
+}
+
+function closeButton(session) {
+  const { mode, origin } = session.brief;
+  if (mode === "queued") return null;
+  if (mode === "take_over") {
+    const back = async () => {
+      await session.send("end");
+      location.assign(`${recordAddress(origin)}#review`);
+    };
+    return button("Back to the review", back);
+  }
+  const warning = h("p.quiet", "Its record is sealed without an answer, and cannot be continued.");
+  const element = button("Close the reading", () =>
+    dialogForm("Close this reading?", "Close it", () => session.send("end"), warning),
+  );
+  session.watch(() => {
+    element.hidden = Boolean(session.view.conclusion);
+  });
+  return element;
+}
+
+function ending({ brief: { mode, record, origin }, view: { conclusion } }) {
+  const link = (href, text) => h("a.onward", { href }, text);
+  return [
+    h("h2", "Saved and sealed"),
+    conclusionBlock(conclusion),
+    h(
+      "p.buttons",
+      mode === "queued" && link("./", "Next case"),
+      origin && link(recordAddress(origin), mode === "own_answer" ? "Now show the other reading" : "Go to the review"),
+      record && h("a", { href: recordAddress(record) }, "Replay this reading"),
+    ),
+  ];
+}
+
+function personPanel(session) {
+  const { mode } = session.brief;
+  if (mode === "copilot") return talk(session);
+  if (mode !== "take_over") return answerForm(session);
+  return h("details", h("summary", "Give your own answer"), answerForm(session));
+}
+
+export async function showDesk(id) {
+  const session = new Session(await get(`desks/${id}`));
+  await session.refresh();
+  const { title, mode } = session.brief;
+  const viewport = new Viewport(session);
+  const tools = new Tools(session, viewport);
+  const foot = h("div.foot", personPanel(session));
+  session.watch(
+    () => session.view.conclusion && fill(foot, ending(session)),
+    () => session.view.conclusion,
+  );
+  document.title = `${title} · Voxtrail`;
+  fill(
+    document.body,
+    topBar(
+      mode !== "queued" && homeLink(),
+      h("h1", title),
+      h("span.badge.running", MODE_WORDS[mode]),
+      h("nav", closeButton(session)),
+    ),
+    h(
+      "main.desk",
+      rail(session, viewport, tools),
+      h("div.middle", tools.element, viewport.element, statusLine(session)),
+      h("aside.beside", journal(session), evidenceList(session), foot),
+    ),
+  );
+  session.follow();
+  // An episode opens with nothing drawn. Where actions are counted, the first is the person's to choose.
+  const blank = () => !session.view.screen && session.free && !session.acting && session.view.actions_left === null;
+  const opening = ["observe", "scroll_to_slice"].find((action) => session.allows(action));
+  let opened = false;
+  session.watch(() => {
+    if (opened || !opening || !blank()) return;
+    opened = true;
+    session.act(opening);
+  });
+}

@@ -1,0 +1,64 @@
+// Forms, and the person's name, which the browser remembers.
+import { button, fill, h } from "./dom.js";
+
+const NAME_KEY = "voxtrail.name";
+
+export function field(label, control, hint) {
+  return h("label.field", h("span", label, hint && h("small", ` ${hint}`)), control);
+}
+
+export function select(choices, attributes = {}) {
+  return h("select", attributes, ...choices.map(([value, label]) => h("option", { value }, label)));
+}
+
+export function nameInput() {
+  const input = h("input", { required: true, pattern: ".*\\S.*", maxlength: 200, autocomplete: "name" });
+  input.value = localStorage.getItem(NAME_KEY) ?? "";
+  input.addEventListener("input", () => localStorage.setItem(NAME_KEY, input.value));
+  return input;
+}
+
+/** While `submit` runs the form cannot be sent again. If it throws, the form says why and keeps what was typed. */
+export function form(submit, ...children) {
+  const problem = h("p.problem", { role: "alert" });
+  const element = h("form.form", children, problem);
+  element.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (element.ariaBusy === "true") return;
+    element.ariaBusy = "true";
+    fill(problem);
+    try {
+      await submit();
+    } catch (error) {
+      fill(problem, error.message);
+    } finally {
+      element.ariaBusy = "false";
+    }
+  });
+  return element;
+}
+
+export function dialogForm(title, action, submit, ...children) {
+  const buttons = h(
+    "p.buttons",
+    h("button.primary", action),
+    button("Cancel", () => dialog.close()),
+  );
+  const send = async () => {
+    await submit();
+    dialog.close();
+  };
+  const attributes = { "aria-label": title, onclose: () => dialog.remove() };
+  const dialog = h("dialog.asking", attributes, form(send, h("h3", title), children, buttons));
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+export function goToDesk({ id }) {
+  location.assign(`?desk=${id}`);
+}
+
+/** A page that holds one short message or form. */
+export function smallPage(title, ...children) {
+  return h("main.small-page.panel", h("h1", title), children);
+}

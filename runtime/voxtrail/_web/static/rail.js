@@ -1,0 +1,106 @@
+// The controls that choose what the viewer shows.
+import { button, fill, h } from "./dom.js";
+import { select } from "./forms.js";
+import { moreActions } from "./more.js";
+
+const PLANES = ["axial", "coronal", "sagittal"];
+const CT_PRESETS = ["soft_tissue", "lung", "bone", "brain", "liver"];
+const ZOOM_FACTOR = 1.5;
+const MOST_COMPARED = 6;
+
+const capitalised = (name) => name[0].toUpperCase() + name.slice(1).replace("_", " ");
+const group = (title, ...children) =>
+  children.flat().some(Boolean) && h("div.group", { role: "group", "aria-label": title }, h("h2", title), children);
+
+function railGroups(session, viewport, tools) {
+  const { series: all, state } = session.view;
+  const shown = viewport.tile ?? state ?? { series: all[0].info.id, plane: "axial" };
+  const { info } = session.series(shown.series);
+  const here = { series: shown.series, plane: shown.plane };
+  const control = (label, action, args, attributes = {}) =>
+    session.allows(action) &&
+    button(label, () => session.act(action, typeof args === "function" ? args() : args), attributes);
+  const choice = (label, action, args, on) => control(label, action, args, { "aria-pressed": String(on) });
+  const together = all.filter((each) => each.info.space === info.space);
+
+  const seriesChoice = ({ name, info: { id, description } }) => {
+    const detail = description.toLowerCase() !== name.toLowerCase() && h("small", description);
+    return choice([name, detail], "select_series", { series: id }, id === shown.series);
+  };
+  const zoomed = (factor) => () => {
+    const { rect, right_ras } = viewport.tile;
+    const field = session.view.state.field_mm ?? Math.max(rect.width, rect.height) * Math.hypot(...right_ras);
+    return { ...here, field_mm: Math.min(Math.max(Math.round(field * factor), 10), 2000) };
+  };
+  const picker = (label, action, choices, value, args) => {
+    if (!session.allows(action)) return null;
+    const element = select(choices, { "aria-label": label, onchange: () => session.act(action, args(element.value)) });
+    element.value = value;
+    if (element.selectedIndex < 0) element.prepend(h("option", { selected: true, disabled: true }, "Set by hand"));
+    return element;
+  };
+  const presets = ["auto", ...(info.unit === "HU" ? CT_PRESETS : [])].map((preset) => [preset, capitalised(preset)]);
+  const overlays = together
+    .filter((each) => each.info.id !== info.id)
+    .map((each) => [each.info.id, `Fuse ${each.name}`]);
+  const compared = together.slice(0, MOST_COMPARED).map((each) => each.info.id);
+  const cursor = () => ({ series: shown.series, at: { ras: session.view.state.cursor_ras, series: shown.series } });
+  return [
+    group("Series", h("div.listed", all.map(seriesChoice))),
+    group(
+      "Plane",
+      PLANES.map((plane) => choice(capitalised(plane), "scroll_to_slice", { ...here, plane }, plane === shown.plane)),
+    ),
+    group(
+      "Display",
+      picker("Window", "set_window", presets, shown.window?.preset ?? "", (preset) => ({ ...here, preset })),
+      overlays.length > 0 &&
+        picker("Fusion", "fuse", [["", "No fusion"], ...overlays], state?.fusion?.series ?? "", (id) => ({
+          series: id || null,
+        })),
+      viewport.tile && [
+        control("+", "zoom", zoomed(1 / ZOOM_FACTOR), { "aria-label": "Zoom in" }),
+        control("−", "zoom", zoomed(ZOOM_FACTOR), { "aria-label": "Zoom out" }),
+        control("Fit", "zoom", here),
+      ],
+    ),
+    group(
+      "Layout",
+      control("One slice", "scroll_to_slice", here),
+      state?.cursor_ras && control("Three planes", "jump_to", cursor),
+      control("Survey", "sweep", { ...here, count: 16 }),
+      control("MIP", "project", { series: shown.fusion?.series ?? shown.series }),
+      compared.length > 1 && control("Compare", "compare", { series: compared }),
+      button("More…", () => moreActions(session, tools)),
+    ),
+  ];
+}
+
+export function rail(session, viewport, tools) {
+  const element = h("fieldset.rail", { "aria-label": "View" });
+  const draw = () => {
+    const controls = () => [...element.querySelectorAll("button, select")];
+    const name = (control) => control.ariaLabel ?? control.textContent;
+    const focused = element.contains(document.activeElement) && name(document.activeElement);
+    fill(element, railGroups(session, viewport, tools));
+    controls()
+      .find((control) => name(control) === focused)
+      ?.focus();
+  };
+  session.watch(draw, () => {
+    const [{ series, state }, { tile }] = [session.view, viewport];
+    return [
+      series.length,
+      tile?.series,
+      tile?.plane,
+      tile?.window.preset,
+      tile?.fusion,
+      state?.fusion,
+      !state?.cursor_ras,
+    ];
+  });
+  session.watch(() => {
+    element.disabled = !session.free;
+  });
+  return element;
+}

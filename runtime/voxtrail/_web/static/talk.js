@@ -1,0 +1,53 @@
+// Talking to the copilot: follow-ups, stop, and approvals.
+import { button, fill, h, toggle } from "./dom.js";
+import { enlargeable } from "./picture.js";
+
+function proposalCard({ id, is_answer, sentence, details, pointed }, session) {
+  const decide = (approved) => () => session.send("decide", { proposal: id, approved });
+  return h(
+    "div.proposal",
+    { role: "alertdialog", "aria-label": sentence },
+    h("h3", sentence),
+    h(
+      "div.about",
+      pointed.map((figure) => enlargeable(session.pictures, figure)),
+      h("ul", ...details.map((line) => h("li", line))),
+    ),
+    h(
+      "p.buttons",
+      button(is_answer ? "Finish with this" : "Allow", decide(true), { class: "primary" }),
+      button(is_answer ? "Not yet" : "Decline", decide(false)),
+    ),
+  );
+}
+
+export function talk(session) {
+  const attributes = { rows: 2, maxlength: 20000, placeholder: "Ask a follow-up", "aria-label": "Message" };
+  const [message, proposal, state] = [h("textarea", attributes), h("div"), h("small.turn", { role: "status" })];
+  const say = async () => {
+    const text = message.value;
+    if (session.free && (await session.send("say", { text })) && message.value === text) message.value = "";
+    label();
+  };
+  const send = button("Send", say, { class: "primary" });
+  const stop = button("Stop", () => session.send("stop"), { class: "stop" });
+  const label = () => fill(send, message.value.trim() ? "Send" : "Go on");
+  const askFirst = (asks_first) => session.send("ask-first", { asks_first });
+  const approval = toggle("Ask before expert tools", session.view.copilot.asks_first, askFirst);
+  message.addEventListener("input", label);
+  message.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    if (message.value.trim()) say();
+  });
+  const draw = () => {
+    const { working, stopping, proposal: asked, asks_first } = session.view.copilot;
+    fill(proposal, asked && proposalCard(asked, session));
+    const busy = stopping ? "Stopping…" : asked ? "The model is waiting for you." : "The model is working…";
+    fill(state, working ? busy : "Your turn: the viewer is yours.").classList.toggle("working", working && !asked);
+    [send.hidden, stop.hidden, stop.disabled, approval.control.checked] = [working, !working, stopping, asks_first];
+    label();
+  };
+  session.watch(draw, () => session.view.copilot);
+  return h("div.talk", proposal, state, message, h("p.buttons", approval, send, stop));
+}
