@@ -6,7 +6,7 @@ from typing import Self
 
 from voxtrail._errors import SlicerError, VoxtrailError
 from voxtrail._logging import get_logger
-from voxtrail._slicer import Slicer, start_slicer
+from voxtrail._slicer import Slicer, is_attached, start_slicer
 
 _log = get_logger(__name__)
 
@@ -19,8 +19,7 @@ class SlicerPool:
     """Lends each Slicer to one borrower at a time. Never more than `capacity` processes exist."""
 
     def __init__(self, capacity: int, *, host: str | None = None, keep_spare: bool = True) -> None:
-        # A URL names one running Slicer, however many are wanted.
-        self.capacity = 1 if host and "://" in host else capacity
+        self.capacity = 1 if is_attached(host) else capacity
         self._host = host
         self._keep_spare = keep_spare
         self._lock = threading.Lock()
