@@ -13,7 +13,7 @@ from PIL import Image
 from tests.agent.helpers import ANSWER, LOOK, SPOT_RAS, Turns, read
 from voxtrail._agent import Model, ask_point, tool_schemas
 from voxtrail._agent.asking import point_in
-from voxtrail._backends.json_mode import call_schema
+from voxtrail._backends.json_forms import call_schema
 from voxtrail._backends.profiles import Profile, profile_for
 from voxtrail.backends import Call, Reply
 from voxtrail_actions import ACTIONS

@@ -63,7 +63,11 @@ def reader_info(
         else "Finish by calling submit_answer.",
     ]
     series = describe_series([series.info for series in study.series])
-    user = [series, _questions(settings.task), _limits(settings.budget)]
+    user = [
+        f"{series}\nThe viewer opens on {study.opening}, axial.",
+        _questions(settings.task),
+        _limits(settings.budget),
+    ]
     return ReaderInfo(
         name=model.name,
         settings={**model.profile.model_dump(mode="json", exclude_none=True), "send_images": send_images},

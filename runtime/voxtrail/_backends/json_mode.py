@@ -7,10 +7,8 @@ from typing import Protocol, runtime_checkable
 
 from pydantic import JsonValue
 
-from voxtrail.backends import Backend, Call, Message, Prompt, Reply, Request, Result, Tool
-
-_CALL_FORM = '{"action": NAME, "arguments": {...}}'
-_PLACE_FORMS = (("frame", "x", "y"), ("frame", "point"), ("frame", "cell"), ("ref",), ("ras",))
+from voxtrail._backends.json_forms import call_schema, describe_tools
+from voxtrail.backends import Backend, Call, Message, Prompt, Reply, Request, Result
 
 
 @runtime_checkable
@@ -39,21 +37,10 @@ class JsonMode:
             reply = self._backend.reply_as(plain, call_schema(request.tools))
         else:
             reply = self._backend.reply(plain)
-        calls = tuple(calls_in(reply.text))
-        return replace(reply, calls=calls, native=None)
+        return replace(reply, calls=tuple(calls_in(reply.text)), native=None)
 
 
-def describe_tools(tools: Sequence[Tool]) -> str:
-    lines = [f"{tool.name}: {tool.description} {json.dumps(tool.parameters, separators=(',', ':'))}" for tool in tools]
-    return "\n".join([f"To call a tool, reply with one JSON object and nothing else: {_CALL_FORM}", "Tools:", *lines])
-
-
-def call_schema(tools: Sequence[Tool]) -> dict[str, JsonValue]:
-    calls = (_object({"action": {"type": "string", "enum": [t.name]}, "arguments": t.parameters}) for t in tools)
-    return {"type": "object", "anyOf": [_closed(call) for call in calls]}
-
-
-def json_values_in(text: str) -> Iterator[JsonValue]:
+def _json_values_in(text: str) -> Iterator[JsonValue]:
     """Each outermost JSON object or array, whatever prose or code fence surrounds it."""
     decoder, start = json.JSONDecoder(), 0
     while start < len(text):
@@ -70,31 +57,11 @@ def json_values_in(text: str) -> Iterator[JsonValue]:
 
 def calls_in(text: str) -> Iterator[Call]:
     # What a model tried out while thinking aloud is not what it chose.
-    for value in json_values_in(text.rpartition("</think>")[2]):
+    for value in _json_values_in(text.rpartition("</think>")[2]):
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict) and isinstance(name := item.get("action", item.get("name")), str):
                 beside = {key: given for key, given in item.items() if key not in ("action", "name")}
                 yield Call(name, item.get("arguments", item.get("parameters", beside)))
-
-
-def _closed(schema: JsonValue) -> JsonValue:
-    """Without this a constrained model is free to invent arguments."""
-    if not isinstance(schema, dict):
-        return schema
-    closed = dict(schema)
-    if isinstance(properties := schema.get("properties"), dict):
-        closed["properties"] = {name: _closed(child) for name, child in properties.items()}
-        closed["additionalProperties"] = False
-        if {"frame", "ref", "ras"} <= properties.keys():
-            forms = [form for form in _PLACE_FORMS if set(form) <= properties.keys()]
-            return {"anyOf": [_closed(_object({name: properties[name] for name in form})) for form in forms]}
-    if "items" in schema:
-        closed["items"] = _closed(schema["items"])
-    return closed
-
-
-def _object(properties: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    return {"type": "object", "properties": properties, "required": [*properties]}
 
 
 def _as_plain_chat(messages: Sequence[Message]) -> list[Message]:

@@ -1,6 +1,7 @@
 """`hf:NAME` runs a transformers model in this process. llguidance holds its output to a valid call."""
 
 import io
+import sys
 import threading
 from typing import Any
 
@@ -24,6 +25,8 @@ except ImportError as error:
 class LocalModel:
     def __init__(self, name: str, profile: Profile) -> None:
         transformers.logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            transformers.logging.disable_progress_bar()
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         try:
             self._processor = transformers.AutoProcessor.from_pretrained(name)
