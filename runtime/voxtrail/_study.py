@@ -27,8 +27,6 @@ class SeriesSource:
     study_uid: str = ""
     frame_of_reference_uid: str = ""
     patient_id: str = ""
-    #: How the values were arrived at, such as the time that the dose was decayed to.
-    notes: tuple[str, ...] = ()
 
 
 class Series:

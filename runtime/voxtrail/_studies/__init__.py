@@ -27,9 +27,7 @@ def open_study(path: StudyPath | Sequence[StudyPath]) -> Study:
         Series(
             planned.info,
             partial(load, planned, files, settled=listing.settled),
-            SeriesSource(
-                tuple(files[name] for name in files_of(planned.recipe)), notes=planned.notes, **vars(planned.identity)
-            ),
+            SeriesSource(tuple(files[name] for name in files_of(planned.recipe)), **vars(planned.identity)),
         )
         for planned in plan.series
     )

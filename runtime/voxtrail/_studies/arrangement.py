@@ -27,9 +27,7 @@ def arrange(candidates: list[Candidate], opening: Candidate | None) -> tuple[tup
     spaces = assign_spaces(ordered, ids)
     first_day = min((candidate.day for candidate in ordered if candidate.day), default=None)
     planned = tuple(
-        PlannedSeries(
-            _info(candidate, series_id, space, first_day), candidate.recipe, candidate.identity, tuple(candidate.notes)
-        )
+        PlannedSeries(_info(candidate, series_id, space, first_day), candidate.recipe, candidate.identity)
         for candidate, series_id, space in zip(ordered, ids, spaces, strict=True)
     )
     if opening not in ordered:
@@ -67,11 +65,7 @@ def _opening_rank(candidate: Candidate, beside_pet: bool) -> tuple[object, ...]:
 
 def _info(candidate: Candidate, series_id: str, space: str, first_day: date | None) -> SeriesInfo:
     shape = Volume(np.broadcast_to(np.uint8(0), candidate.size_ijk[::-1]), candidate.ijk_to_ras).canonical()
-    general = {
-        _NO_SPACING: not candidate.spaced,
-        _NO_ORIENTATION: not candidate.oriented,
-        _INVERTED: candidate.inverted,
-    }
+    lacking = {_NO_SPACING: not candidate.spaced, _NO_ORIENTATION: not candidate.oriented}
     return SeriesInfo(
         id=series_id,
         modality=candidate.modality,
@@ -86,5 +80,6 @@ def _info(candidate: Candidate, series_id: str, space: str, first_day: date | No
         oriented=candidate.oriented,
         day=(candidate.day - first_day).days if candidate.day and first_day else None,
         inverted=candidate.inverted,
-        warnings=(*(text for text, holds in general.items() if holds), *candidate.warnings),
+        notes=(*[_INVERTED] * candidate.inverted, *candidate.notes),
+        warnings=(*(text for text, holds in lacking.items() if holds), *candidate.warnings),
     )

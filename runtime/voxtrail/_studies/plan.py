@@ -155,7 +155,6 @@ class PlannedSeries:
     info: SeriesInfo
     recipe: Recipe
     identity: Identity
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _MIN_OVERLAP_RELANDMARKED = 0.8
 
 
 def assign_spaces(candidates: Sequence[Candidate], ids: Sequence[str]) -> list[str]:
-    """Each series' space. One that joins a space on circumstantial evidence gets a warning."""
+    """Each series' space. One that joins a space on circumstantial evidence gets a note."""
     groups: list[list[int]] = []
     for index, candidate in enumerate(candidates):
         group = next((group for group in groups if _stated_together(candidates[group[0]], candidate)), None)
@@ -36,7 +36,7 @@ def assign_spaces(candidates: Sequence[Candidate], ids: Sequence[str]) -> list[s
             spaces.append(group)
             continue
         for member in members:
-            member.warnings.append(
+            member.notes.append(
                 f"Taken to line up with {ids[space[0]]}, since they cover the same place"
                 + (" in one visit, though their frames of reference differ." if _is_dicom(member) else ".")
             )

@@ -171,7 +171,7 @@ def _check_one_patient(shown_as: str, offered: list[Candidate]) -> None:
                 [
                     f"{shown_as} holds {len(counts)} patients, and a study is one patient's:",
                     *lines,
-                    f'Open one patient\'s folder or file. If they are one person, put "same_patient": true in {manifest.NAME}.',
+                    f'Open one of them. If they are one person, put "same_patient": true in {manifest.NAME}.',
                 ]
             )
         )

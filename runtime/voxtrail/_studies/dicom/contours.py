@@ -97,7 +97,7 @@ def _fine_grid(contours: list[Floats], normal: Floats, gap_mm: float) -> Volume:
     limits.check_voxels(shape)
     ijk_to_ras = np.eye(4)
     ijk_to_ras[:3, :3] = directions * spacing_mm
-    ijk_to_ras[:3, 3] = directions @ (low + (pixel_mm / 2, pixel_mm / 2, 0))
+    ijk_to_ras[:3, 3] = directions @ np.add(low, (pixel_mm / 2, pixel_mm / 2, 0))
     return Volume(np.broadcast_to(False, shape), ijk_to_ras)
 
 

@@ -90,10 +90,9 @@ def _frame(header: Header, tags: Tags, number: int) -> Frame:
         spacing = at_detector
         warning = "Pixel spacing is that at the detector, so lengths are magnified by the projection."
     slope, intercept = tags.numbers("RescaleSlope", 1), tags.numbers("RescaleIntercept", 1)
-    if slope == (0,):
-        # PET scanners do write this for an empty slice.
-        if tags.text("Modality") != "PT":
-            raise ValueError("corrupt: its RescaleSlope is zero")
+    # PET scanners do write a zero for an empty slice.
+    if slope == (0,) and tags.text("Modality") != "PT":
+        raise ValueError("corrupt: its RescaleSlope is zero")
     if header.layout.unusual and tags.items("ModalityLUTSequence"):
         slope = intercept = None
     part = Slice(

@@ -45,7 +45,8 @@ def describe_stack(stack: Stack) -> Candidate:
             role = "uncorrected"
         uncorrected = role == "uncorrected" or attenuation_corrected(tags) is False
         scale = pet_scale([frame.tags for frame in frames], uncorrected=uncorrected)
-        unit, factors, notes = scale.unit, scale.factors, scale.notes
+        # Rounded, so that the last bit of another machine's exponential does not change the fingerprint.
+        unit, factors, notes = scale.unit, [float(f"{factor:.10g}") for factor in scale.factors], scale.notes
         warnings += scale.warnings
     elif modality == "CT" and role != "scout":
         unit = _ct_unit(first, warnings)
@@ -56,7 +57,7 @@ def describe_stack(stack: Stack) -> Candidate:
     placed = first.orientation is not None
     spaced = placed or (first.spacing_mm is not None and len(frames) == 1)
     if not placed:
-        warnings += _picture_warnings(tags)
+        notes += _edges(tags)
     if not first.slice.layout.photometric.startswith("MONOCHROME"):
         warnings.append("The images are in colour, and are shown in grey.")
 
@@ -114,11 +115,14 @@ def _ct_unit(frame: Frame, warnings: list[str]) -> str:
     stated = frame.tags.text("RescaleType").upper()
     if not frame.rescaled:
         warnings.append("The files give no rescale to Hounsfield units, so values are as stored.")
-    # An original CT is in HU whatever converters write, unless it names another quantity.
-    elif stated in ("", "HU") or (stated == "US" and "DERIVED" not in frame.image_type) or "HOUNSFIELD" in stated or (stated == "US" and frame.slice.intercept <= -1000 and "PERFUSION" not in frame.image_type):
+        return UNKNOWN_UNIT
+    # Converters write US, for unspecified, on ordinary CT too.
+    ordinary = "DERIVED" not in frame.image_type or (
+        frame.slice.intercept <= -1000 and "PERFUSION" not in frame.image_type
+    )
+    if stated in ("", "HU", "HU_MOD") or "HOUNSFIELD" in stated or (stated == "US" and ordinary):
         return "HU"
-    else:
-        warnings.append("The files say that these values are not Hounsfield units.")
+    warnings.append("The files say that these values are not Hounsfield units.")
     return UNKNOWN_UNIT
 
 
@@ -181,7 +185,7 @@ def _view(tags: Tags) -> list[str]:
     return [side, f"{view} view" if view in _VIEWS else ""]
 
 
-def _picture_warnings(tags: Tags) -> list[str]:
+def _edges(tags: Tags) -> list[str]:
     edges = [_SIDES.get(letters[:1]) for letters in tags.texts("PatientOrientation")]
     if len(edges) != 2 or None in edges:
         return []

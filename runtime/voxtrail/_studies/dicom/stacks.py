@@ -117,8 +117,9 @@ def _first_number(*keywords: str) -> Callable[[Frame], float]:
 def _by_echo(stack: Stack) -> list[Stack]:
     time_of, number_of = _first_number("EffectiveEchoTime", "EchoTime"), _first_number("EchoNumbers")
     groups = _grouped(stack.frames, lambda frame: (round(time_of(frame)), number_of(frame)))
-    # Some scanners give each slice its own echo time.
-    if not 1 < len(groups) <= len(stack.frames) / 2:
+    # Some scanners give each slice its own echo time, and a computed map none.
+    computed = any(not time_of(group[0]) and not number_of(group[0]) for group in groups)
+    if computed or not 1 < len(groups) <= len(stack.frames) / 2:
         return [stack]
     groups.sort(key=lambda group: (time_of(group[0]), number_of(group[0])))
     return [
@@ -156,7 +157,9 @@ def _by_repeats(stack: Stack) -> list[Stack]:
     if repeats == 1:
         return [replace(stack, frames=[frames[0] for frames in positions])]
     for key, label in _DISTINCTIONS:
-        groups = sorted(_grouped(stack.frames, key), key=lambda group: key(group[0]))
+        groups = _grouped(stack.frames, key)
+        if not isinstance(key(stack.frames[0]), str):
+            groups.sort(key=lambda group: key(group[0]))
         if not 1 < len(groups) <= repeats:
             continue
         deepest = max(len(frames) for group in groups for frames in _by_position(group))
