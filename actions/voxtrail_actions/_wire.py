@@ -95,7 +95,7 @@ class PixelMapping(Value):
 
 
 class Rendered(Value):
-    """Followed by each picture's RGB bytes, top row first."""
+    """Followed by each picture's pixels, top row first, four bytes each: red, green, blue, unused."""
 
     mappings: tuple[PixelMapping, ...]
 

@@ -52,7 +52,7 @@ class Renderer:
         self._slabs.clear()
 
     def render(self, picture: Picture, node_of: Callable[[str], Any]) -> tuple[NDArray[np.uint8], PixelMapping]:
-        """RGB pixels, top row first, and where they lie."""
+        """Pixels of four bytes (red, green, blue, unused), top row first, and where they lie."""
         background_id = self._prepare("background", picture.background, picture, node_of)
         foreground_id = picture.foreground and self._prepare("foreground", picture.foreground, picture, node_of)
         was_modifying = self._composite.StartModify()
@@ -62,12 +62,12 @@ class Renderer:
         self._composite.EndModify(was_modifying)
         aim_slice_node(self._slice, picture)
 
-        pixels = self._blended_rgb(picture)
+        pixels = self._blended(picture)
         xy_to_ras = from_vtk_matrix(self._slice.GetXYToRAS())
         for segment_id in picture.outlines:
             rim = segments.outline(node_of(segment_id), xy_to_ras, picture.width, picture.height)
             if rim is not None:
-                pixels[rim] = segments.OUTLINE_RGB
+                pixels[rim, :3] = segments.OUTLINE_RGB
 
         # Slicer's XY counts pixel centres from the bottom row.
         mapping = PixelMapping(
@@ -77,12 +77,12 @@ class Renderer:
         )
         return pixels[::-1], mapping
 
-    def _blended_rgb(self, picture: Picture) -> NDArray[np.uint8]:
+    def _blended(self, picture: Picture) -> NDArray[np.uint8]:
         # Beyond a volume its layer has the colour of the value zero, and only alpha says that nothing is there.
         blended = _rgba(self._logic)
         if picture.foreground is None:
             return _black_where_clear(blended)
-        pixels = blended[..., :3].copy()
+        pixels = blended.copy()
         beyond = _rgba(self._logic.GetBackgroundLayer())[..., 3] == 0
         pixels[beyond] = _black_where_clear(_rgba(self._logic.GetForegroundLayer()))[beyond] * picture.opacity
         return pixels
@@ -115,7 +115,7 @@ def _rgba(logic: Any) -> NDArray[np.uint8]:
 
 
 def _black_where_clear(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return (rgba.view(np.uint32) * (rgba[..., 3:] > 0)).view(np.uint8)[..., :3]
+    return (rgba.view(np.uint32) * (rgba[..., 3:] > 0)).view(np.uint8)
 
 
 def aim_slice_node(slice_node: Any, picture: Picture) -> None:

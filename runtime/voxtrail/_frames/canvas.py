@@ -10,14 +10,14 @@ from voxtrail._frames.layout import Layout
 from voxtrail._frames.lettering import MARGIN
 
 
-def place_pictures(layout: Layout, pictures_rgb: bytes) -> tuple[Image.Image, str]:
+def place_pictures(layout: Layout, pictures_rgbx: bytes) -> tuple[Image.Image, str]:
     """The frame with nothing drawn on it yet, and the hash that a rerun must match."""
     image = Image.new("RGB", (layout.width, layout.height), MARGIN)
     start = 0
     for rect in layout.rects:
         size = int(rect.width), int(rect.height)
-        end = start + size[0] * size[1] * 3
-        image.paste(Image.frombytes("RGB", size, pictures_rgb[start:end]), (int(rect.x), int(rect.y)))
+        end = start + size[0] * size[1] * 4
+        image.paste(Image.frombytes("RGB", size, pictures_rgbx[start:end], "raw", "RGBX"), (int(rect.x), int(rect.y)))
         start = end
     return image, hashlib.sha256(image.tobytes()).hexdigest()
 

@@ -70,9 +70,9 @@ def draw_frame(
 ) -> tuple[FrameInfo, bytes]:
     layout = _layout(kind, shots, sheet_px, overlay)
     pictures = tuple(_picture(shot, rect, layout) for shot, rect in zip(shots, layout.rects, strict=True))
-    rendered, pictures_rgb = slicer.exchange(Render(pictures=pictures))
+    rendered, pictures_rgbx = slicer.exchange(Render(pictures=pictures))
     tiles = tuple(map(_tile, shots, layout.rects, rendered.mappings))
-    image, pixels_sha256 = place_pictures(layout, pictures_rgb)
+    image, pixels_sha256 = place_pictures(layout, pictures_rgbx)
 
     for shot, tile in zip(shots, tiles, strict=True):
         if shot.markers:
