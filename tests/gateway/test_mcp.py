@@ -21,7 +21,7 @@ def connect(studies, out, *options, **client_options):
 
 def test_the_official_client_reads_a_study_and_leaves_sealed_logs(studies, phantoms, tmp_path):
     centre_ras = list(phantoms[FIRST_CASE].lesion.centre_ras)
-    said, pictures = [], []
+    said, pictures, offered = [], [], {}
 
     async def read():
         async with connect(studies, tmp_path, "--max-actions", "9") as client:
@@ -34,7 +34,8 @@ def test_the_official_client_reads_a_study_and_leaves_sealed_logs(studies, phant
                 pictures.extend(base64.b64decode(image.data) for image in images)
                 return text.text
 
-            names = {tool.name for tool in (await client.list_tools()).tools}
+            offered.update({tool.name: tool.input_schema for tool in (await client.list_tools()).tools})
+            names = offered.keys()
             assert {"list_studies", "open_study", "sweep", "submit_answer"} <= names and "segment_at" not in names
             assert "open_study" in await call("observe", fails=True)
             first, second, broken = re.findall(r"^(\w+): ", await call("list_studies"), re.MULTILINE)
@@ -58,6 +59,8 @@ def test_the_official_client_reads_a_study_and_leaves_sealed_logs(studies, phant
     assert answered.answer.answers == {"q1": "left"}
     assert answered.header.reader.name.startswith("mcp:")
     assert all(any(prompt in text for text in said) for prompt in answered.header.reader.prompts.values())
+    logged_tools = {tool["name"]: tool["parameters"] for tool in answered.header.reader.tools}
+    assert logged_tools == {name: offered[name] for name in answered.header.allowed}
     assert "Side?" in answered.header.reader.prompts["user"]
     assert [(each.name, each.ok, each.actor) for each in answered.actions] == [
         ("jump_to", True, "model"),

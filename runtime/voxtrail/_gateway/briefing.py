@@ -4,7 +4,6 @@ from voxtrail._agent import reader_info
 from voxtrail._episode import EpisodeSettings
 from voxtrail._study import Study
 from voxtrail.backends import Reply, Request
-from voxtrail_audit._reader_entries import ReaderInfo
 
 
 class _OutsideReader:
@@ -14,11 +13,5 @@ class _OutsideReader:
         raise TypeError("an outside reader is never asked")
 
 
-def outside_reader(study: Study, settings: EpisodeSettings, name: str = "outside") -> ReaderInfo:
-    """The prompts and tools. The reader's own settings are not known."""
-    told = reader_info(_OutsideReader(), study, settings)
-    return ReaderInfo(name=name, prompts=told.prompts, tools=told.tools)
-
-
-def briefing(reader: ReaderInfo) -> str:
-    return "\n\n".join(reader.prompts.values())
+def outside_prompts(study: Study, settings: EpisodeSettings) -> dict[str, str]:
+    return reader_info(_OutsideReader(), study, settings).prompts

@@ -15,7 +15,7 @@ from voxtrail._agent import Agent, reader_info, settings_for
 from voxtrail._episode import Episode, EpisodeSettings, Observation, allowed_actions
 from voxtrail._errors import VoxtrailError
 from voxtrail._gateway.background import in_background
-from voxtrail._gateway.briefing import briefing, outside_reader
+from voxtrail._gateway.briefing import outside_prompts
 from voxtrail._gateway.errors import Busy, Conflict, NotFound
 from voxtrail._gateway.idempotency import IdempotencyKeys
 from voxtrail._logging import get_logger
@@ -65,7 +65,7 @@ class HostedEpisode:
         self.settings = settings
         self.actions = allowed_actions(settings)
         self.series = tuple(series.info for series in study.series)
-        self.briefing = briefing(outside_reader(study, settings))
+        self.briefing = "\n\n".join(outside_prompts(study, settings).values())
         self.directory = directory
         #: Who is recorded as the author of actions that come with the episode's token.
         self.actor = actor

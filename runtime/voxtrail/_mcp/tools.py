@@ -3,6 +3,7 @@
 import base64
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from pydantic import Field, ValidationError
 from voxtrail._agent import observation_text, tool_schemas
 from voxtrail._episode import allowed_actions
 from voxtrail._errors import VoxtrailError
-from voxtrail._gateway.briefing import outside_reader
+from voxtrail._gateway.briefing import outside_prompts
 from voxtrail._gateway.catalog import StudyCatalog
 from voxtrail._gateway.errors import Conflict, Unusable, explain, for_client
 from voxtrail._gateway.hosted import EpisodeOver, HostedEpisode
@@ -21,6 +22,7 @@ from voxtrail._gateway.settings import one_question
 from voxtrail_actions.base import Value
 from voxtrail_actions.task import Budget, Track
 from voxtrail_audit import TrajectoryError
+from voxtrail_audit._reader_entries import ReaderInfo
 
 _PAGE = 20
 
@@ -112,9 +114,9 @@ class ReadingTools:
         study = self._studies.open(asked.study)
         if self._open:
             self._open.end("closed", "Another study was opened.")
-        self._open = self._episodes.open(
-            study, settings, reader=outside_reader(study, settings, f"mcp:{client}"), actor="model"
-        )
+        tools = tuple(asdict(tool) for tool in tool_schemas(self._actions))
+        reader = ReaderInfo(name=f"mcp:{client}", prompts=outside_prompts(study, settings), tools=tools)
+        self._open = self._episodes.open(study, settings, reader=reader, actor="model")
         return f"{self._open.briefing}\n\nThis is episode {self._open.id}."
 
     def _close(self) -> str:
