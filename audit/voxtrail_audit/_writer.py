@@ -54,7 +54,9 @@ class TrajectoryWriter:
         """`blobs` must hold every blob that the entry names and no earlier record brought."""
         given = {sha256_hex(blob): blob for blob in blobs}
         attached = tuple(dict.fromkeys([*named_blobs(entry), *given]))
-        fields = entry.model_dump(mode="json") | ({"attached": list(attached)} if attached else {})
+        fields = entry.model_dump(mode="json")
+        if attached:
+            fields["attached"] = list(attached)
         with self._writing():
             if missing := [name for name in attached if name not in given and name not in self._stored]:
                 raise ValueError(f"the entry names blobs that were not given: {missing}")

@@ -101,7 +101,7 @@ def _assistant_message(reply: Reply, reasoning: str) -> dict[str, JsonValue]:
         for call in reply.calls
     ]
     optional: dict[str, JsonValue] = {"tool_calls": calls, "reasoning_content": reasoning}
-    return {"role": "assistant", "content": reply.text} | {name: value for name, value in optional.items() if value}
+    return {"role": "assistant", "content": reply.text, **{name: value for name, value in optional.items() if value}}
 
 
 def _image_parts(images: Sequence[Image]) -> Iterator[JsonValue]:

@@ -28,30 +28,40 @@ def export_dicom(trajectory: Trajectory, study: Study) -> Export:
     for piece in standing_evidence(trajectory):
         series = _source_series(trajectory, study, piece)
         if series and series.source and series.source.frame_of_reference_uid and series.info.spacing_mm:
-            on_series.setdefault(series, []).append(piece)
+            # A derived series' voxel values are not those of the images that the report points to.
+            placed = piece if piece.series == series.info.id else piece.model_copy(update={"unit": None})
+            on_series.setdefault(series, []).append(placed)
         else:
             export.notes.append(f"{piece.id} is left out: {piece.series} is not DICOM with patient coordinates.")
     if not on_series:
         cause = " ".join(export.notes[:1]) or "This trajectory has no standing evidence."
         raise VoxtrailError(f"There is nothing to export as DICOM. {cause}")
 
-    seal = f"Trajectory {trajectory.seal.line_sha256}" if trajectory.seal else "Unfinished trajectory"
-    by_hand = {piece.id for action in trajectory.actions if action.actor == "person" for piece in action.evidence}
     for series, pieces in on_series.items():
-        with warnings.catch_warnings():
-            # About the source's own names and ids, which must be copied as they are.
-            warnings.simplefilter("ignore", UserWarning)
-            images = _headers(series)
-            masks = [(piece, mask_of(trajectory, piece)) for piece in pieces if piece.mask_sha256]
-            segmentation = make_segmentation(images, series.load(), masks, by_hand) if masks else None
-            report = make_report(images, pieces, segmentation, masks, seal)
-            for kind, dataset in (("seg", segmentation), ("sr", report)):
-                if dataset is not None:
-                    file = io.BytesIO()
-                    dataset.save_as(file, enforce_file_format=True)
-                    export.files[f"{file_word(series.info.id)}.{kind}.dcm"] = file.getvalue()
+        try:
+            export.files |= _files_for(trajectory, series, pieces)
+        except (AttributeError, KeyError, ValueError) as error:
+            raise VoxtrailError(f"The images of {series.info.id} cannot be referenced from DICOM: {error}") from error
     export.notes.append("These files carry the patient's name and ids, copied from the source images.")
     return export
+
+
+def _files_for(trajectory: Trajectory, series: Series, pieces: list[Evidence]) -> dict[str, bytes]:
+    seal = f"Trajectory {trajectory.seal.line_sha256}" if trajectory.seal else "Unfinished trajectory"
+    by_hand = {piece.id for action in trajectory.actions if action.actor == "person" for piece in action.evidence}
+    masks = [(piece, mask_of(trajectory, piece)) for piece in pieces if piece.mask_sha256]
+    files = {}
+    with warnings.catch_warnings():
+        # About the source's own names and ids, which must be copied as they are.
+        warnings.simplefilter("ignore", UserWarning)
+        images = _headers(series)
+        segmentation = make_segmentation(images, series.load(), masks, by_hand) if masks else None
+        for kind, dataset in (("seg", segmentation), ("sr", make_report(images, pieces, segmentation, masks, seal))):
+            if dataset is not None:
+                file = io.BytesIO()
+                dataset.save_as(file, enforce_file_format=True)
+                files[f"{file_word(series.info.id)}.{kind}.dcm"] = file.getvalue()
+    return files
 
 
 def _source_series(trajectory: Trajectory, study: Study, piece: Evidence) -> Series | None:
@@ -70,7 +80,7 @@ def _source_series(trajectory: Trajectory, study: Study, piece: Evidence) -> Ser
 
 def _headers(series: Series) -> list[Dataset]:
     assert series.source is not None
-    images = []
+    images: list[Dataset] = []
     for file in series.source.files:
         with file.open() as opened:
             image = pydicom.dcmread(opened, stop_before_pixels=True, force=True)
@@ -80,7 +90,16 @@ def _headers(series: Series) -> list[Dataset]:
             if keyword not in image:
                 setattr(image, keyword, "")
         if image.get("DeidentificationMethod") == "":
-            # Optional, but not valid when empty.
-            del image.DeidentificationMethod
+            image.DeidentificationMethod = "Not stated"
+        _share_geometry(image)
         images.append(image)
     return images
+
+
+def _share_geometry(image: Dataset) -> None:
+    """Philips repeats the same geometry in every frame, and highdicom looks for it among the shared groups alone."""
+    if image.get("SharedFunctionalGroupsSequence") and image.get("PerFrameFunctionalGroupsSequence"):
+        shared, first = image.SharedFunctionalGroupsSequence[0], image.PerFrameFunctionalGroupsSequence[0]
+        for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+            if keyword in first and keyword not in shared:
+                shared.add(first[keyword])

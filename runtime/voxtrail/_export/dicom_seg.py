@@ -123,6 +123,6 @@ def _on_loaded_grid(grid: Volume, filled: Sequence[NDArray[np.intp]], frame_of_r
     for mask, (i, j, k) in enumerate(each.T for each in filled):
         voxels[k - first, j, i, mask] = 1
     kji_to_lps = (LPS_TO_RAS @ part.ijk_to_ras)[:, [2, 1, 0, 3]]
-    channels = {"SegmentNumber": list(range(1, len(filled) + 1))}
-    volume = hd.Volume(voxels, kji_to_lps, "PATIENT", frame_of_reference_uid, channels=channels)
+    numbers = list(range(1, len(filled) + 1))
+    volume = hd.Volume(voxels, kji_to_lps, "PATIENT", frame_of_reference_uid, channels={"SegmentNumber": numbers})
     return volume.to_patient_orientation("FPL")

@@ -19,7 +19,8 @@ NUMBER_TOLERANCE = 1e-6
 #: Another build of the font renderer shades letters differently, and a few of them lie over the tiles.
 MAX_LETTERING_SHARE = 0.01
 _VISIBLE_DIFFERENCE = 32
-_COMPARED = ("places", "data", "evidence", "marks", "retracted", "state", "frames")
+_COMPARED = ("places", "data", "evidence", "marks", "retracted", "state", "frames", "error", "text", "warnings")
+_WORDS = ("text", "warnings", "message", "reason", "method")
 #: Compressed files differ between builds of zlib, so their contents are compared instead.
 _COMPRESSED = ("png_sha256", "mask_sha256")
 
@@ -27,13 +28,13 @@ _COMPRESSED = ("png_sha256", "mask_sha256")
 def differences(logged: ActionEntry, fresh: ActionEntry, *, wording: bool) -> list[str]:
     if logged.ok != fresh.ok:
         return [f"it was refused, and now succeeds: {fresh.text}" if fresh.ok else f"it is now refused: {fresh.text}"]
-    before, after = (
-        {name: value for name, value in entry.model_dump(mode="json").items() if name in _COMPARED}
-        | {"error": entry.error and entry.error.code}
-        | ({"text": entry.text, "warnings": list(entry.warnings)} if wording else {})
-        for entry in (logged, fresh)
-    )
-    return list(_differences(before, after, "", () if wording else ("warnings", "reason", "method")))
+    ignored = () if wording else _WORDS
+    return list(_differences(_result_of(logged), _result_of(fresh), "", ignored))
+
+
+def _result_of(entry: ActionEntry) -> JsonValue:
+    fields = entry.model_dump(mode="json")
+    return {name: fields[name] for name in _COMPARED}
 
 
 def _differences(before: JsonValue, after: JsonValue, where: str, ignored: tuple[str, ...]) -> Iterator[str]:
