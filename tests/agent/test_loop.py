@@ -7,6 +7,7 @@ import pytest
 
 from tests.agent.helpers import ANSWER, LOOK, Turns, bytes_written, read, settings, small_study
 from voxtrail._agent import Agent, Model, reader_info
+from voxtrail._backends.json_mode import JsonMode
 from voxtrail._backends.profiles import Profile
 from voxtrail._episode import Episode
 from voxtrail.backends import Call, Prompt, ProviderError, Reply, Result, Usage
@@ -159,6 +160,13 @@ def test_in_a_conversation_text_hands_the_turn_back_and_the_model_sees_what_the_
     first, second = read_trajectory(episode.directory).turns
     assert first.reader.prompts["system"] == backend.requests[0].system, "the header could not know this reader"
     assert second.reader is None
+
+
+def test_a_model_held_to_json_can_still_speak_to_the_person(episode):
+    backend = JsonMode(Turns(Reply('{"action": "say", "arguments": {"text": "Where?"}}')), constrain=True)
+    Agent(episode, Model(backend, "test", Profile(tool_calling="json")), conversational=True).run()
+    trajectory = read_trajectory(episode.directory)
+    assert ([turn.text for turn in trajectory.turns], len(trajectory.actions)) == (["Where?"], 0)
 
 
 def test_a_second_agent_is_shown_the_conversation_that_the_first_had(slicer, tmp_path):

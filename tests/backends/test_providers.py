@@ -107,6 +107,11 @@ def test_a_reply_that_is_no_answer_is_an_outcome_of_its_own(provider, say, outco
     assert (trajectory.outcome.outcome, trajectory.answer, len(mock.bodies)) == (outcome, None, requests)
 
 
+def test_a_key_that_comes_back_in_a_reply_is_not_written(serve, slicer, tmp_path):
+    _, model = serve("compatible", Say(text=f"The key {KEY} has no credit."))
+    assert read(model, tmp_path, slicer).turns[0].text == "The key [secret] has no credit."
+
+
 def test_a_wait_of_hours_is_reported_and_not_sat_out(serve):
     _, model = serve("compatible", Fault(429, {"retry-after": "7200"}))
     with pytest.raises(ProviderError, match="7200 s"):
@@ -141,6 +146,7 @@ def test_json_mode_sends_a_schema_and_repairs_a_reply_that_ignores_it(serve, sli
     assert "scroll_to_slice" in json.dumps(last["response_format"]["json_schema"]["schema"])
     assert [message["role"] for message in last["messages"]] == ["system", *["user", "assistant"] * 2, "user"]
     assert len(mock.images[-1]) == 1
+    assert all(json.dumps(text)[1:-1] in json.dumps(last) for text in trajectory.header.reader.prompts.values())
 
 
 def test_one_model_serves_many_threads_at_the_price_given(serve):

@@ -1,6 +1,5 @@
 """Ask the model, run its calls, show it the results, and again until the episode ends."""
 
-import json
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -12,7 +11,7 @@ from pydantic import JsonValue
 
 from voxtrail._agent import prompts
 from voxtrail._agent.conversation import Conversation
-from voxtrail._agent.schemas import tool_schemas
+from voxtrail._agent.replies import usable
 from voxtrail._agent.spending import Spending
 from voxtrail._backends.model import NothingLeft, Stopped, as_model
 from voxtrail.backends import Backend, Call, ProviderError, Reply, Request
@@ -46,7 +45,6 @@ class Agent:
         history: Iterable[Entry] | None = None,
         cancel: threading.Event | None = None,
     ) -> None:
-        from voxtrail._episode import allowed_actions
         from voxtrail_audit import read_trajectory
 
         self.episode = episode
@@ -56,7 +54,7 @@ class Agent:
         self._reader = prompts.reader_info(
             self._model, episode.study, episode.settings, send_images=send_images, conversational=conversational
         )
-        self._tools = tool_schemas(allowed_actions(episode.settings), self._model.profile, episode.settings.task)
+        self._tools = prompts.tools_for(episode.settings, self._model.profile, conversational=conversational)
         self._conversation = Conversation(episode, self._reader, self._model.profile, send_images=send_images)
         self._spending = Spending(episode.settings.budget)
         self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -74,27 +72,14 @@ class Agent:
 
     def run(self) -> None:
         """Takes rounds until the episode ends, the model hands the turn back, or `stop` is called."""
-        while self.step() and not self._stopped():
+        self._stop.clear()
+        while self._step():
             pass
 
     def step(self) -> bool:
         """Takes one round: a reply and its calls. Returns whether the model would go on."""
         self._stop.clear()
-        if self.episode.outcome or self._stopped():
-            return False
-        started = time.monotonic()
-        try:
-            return self._round() and not self.episode.outcome and not self._stopped()
-        except Stopped:
-            pass
-        except NothingLeft:
-            if not self._conversational:
-                self.episode.end("closed", "The script ended without an answer.")
-        except ProviderError as error:
-            self.episode.end("provider", str(error))
-        finally:
-            self._spending.seconds += time.monotonic() - started
-        return False
+        return self._step()
 
     def stop(self) -> None:
         """Runs no further call, and leaves the episode open. A reply already on its way is still awaited and logged."""
@@ -111,6 +96,23 @@ class Agent:
 
     def _stopped(self) -> bool:
         return self._stop.is_set() or self._cancel.is_set() or self.episode.outcome is not None
+
+    def _step(self) -> bool:
+        if self._stopped():
+            return False
+        started = time.monotonic()
+        try:
+            return self._round() and not self._stopped()
+        except Stopped:
+            pass
+        except NothingLeft:
+            if not self._conversational:
+                self.episode.end("closed", "The script ended without an answer.")
+        except ProviderError as error:
+            self.episode.end("provider", str(error))
+        finally:
+            self._spending.seconds += time.monotonic() - started
+        return False
 
     def _round(self) -> bool:
         spent = self._spending.spent(self.episode.actions_left)
@@ -150,7 +152,7 @@ class Agent:
         reply = self._model.reply(request, stopped=self._stopped, on_retry=retries.append)
         if self.episode.outcome:
             raise Stopped
-        reply = self._conversation.add_reply(_usable(reply))
+        reply = self._conversation.add_reply(usable(reply, tools))
         self._spending.add_round(reply.usage)
         self.episode.record(
             TurnEntry(
@@ -198,30 +200,3 @@ class Agent:
     def _notify(self, text: str) -> None:
         self.episode.record(MessageEntry(actor="program", text=text))
         self._conversation.add_text(text)
-
-
-def _usable(reply: Reply) -> Reply:
-    """A reply that can be logged and acted on, whatever the backend put in it."""
-    if reply.stop != "done" and reply.calls:
-        # Half a call can be valid and yet not what was meant.
-        reply = replace(reply, calls=(), native=None)
-    calls = tuple(Call(_text(call.name), _json(call.arguments), _text(call.id)) for call in reply.calls)
-    return replace(reply, text=_text(reply.text), reasoning=_text(reply.reasoning), calls=calls)
-
-
-def _text(value: object) -> str:
-    return str(value or "").encode("utf-8", "replace").decode()
-
-
-def _json(value: object, depth: int = 0) -> JsonValue:
-    if depth > 20:
-        return "[nested too deeply]"
-    if isinstance(value, dict):
-        return {_text(key): _json(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json(item, depth + 1) for item in value]
-    if hasattr(value, "tolist"):
-        return _json(value.tolist(), depth + 1)
-    if isinstance(value, float) and not -float("inf") < value < float("inf"):
-        return json.dumps(value)
-    return value if value is None or isinstance(value, int | float) else _text(value)

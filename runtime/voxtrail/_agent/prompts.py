@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from voxtrail._agent.pointing import describe_pointing
 from voxtrail._agent.schemas import tool_schemas
+from voxtrail._backends.json_forms import REMINDER, describe_tools
 from voxtrail._backends.model import as_model
 from voxtrail._backends.profiles import Profile
-from voxtrail.backends import Backend
+from voxtrail.backends import Backend, Tool
 from voxtrail_actions.task import Budget, Task
 from voxtrail_audit._reader_entries import ReaderInfo
 
@@ -22,6 +23,13 @@ LAST_ROUND = "The budget is spent. Call submit_answer now with your best answer;
 NO_CALL = "That reply called no tool. Call one in the required form, or submit_answer if you are done."
 CUT_OFF = "That reply was cut off at the output limit, so nothing ran. Be brief, and call one tool."
 
+#: A model that is held to JSON has no other way to speak to a person.
+SAY = Tool(
+    "say",
+    "Speak to the person, and hand them the turn.",
+    {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
+)
+
 
 def observation_text(observation: "Observation | ActionEntry") -> str:
     """An action's result as any client shows it to a model."""
@@ -32,6 +40,13 @@ def observation_text(observation: "Observation | ActionEntry") -> str:
     lines += [f"Warning: {warning}" for warning in observation.warnings]
     lines += [f"Frame {frame.id}." for frame in observation.frames if not re.search(rf"\b{frame.id}\b", lines[0])]
     return "\n".join(lines)
+
+
+def tools_for(settings: "EpisodeSettings", profile: Profile, *, conversational: bool) -> tuple[Tool, ...]:
+    from voxtrail._episode import allowed_actions
+
+    tools = tool_schemas(allowed_actions(settings), profile, settings.task)
+    return (*tools, SAY) if conversational and profile.tool_calling != "native" else tools
 
 
 def reader_info(
@@ -47,11 +62,11 @@ def reader_info(
 
     model = as_model(backend)
     actions = allowed_actions(settings)
-    tools = tool_schemas(actions, model.profile, settings.task)
+    tools = tools_for(settings, model.profile, conversational=conversational)
     takes_places = any("at" in action.model_fields or "points" in action.model_fields for action in actions.values())
     system = [
         "You are reading a medical imaging study in 3D Slicer, for research. You see it only through the tools.",
-        "Views are radiological: the patient's left is on the image's right. Trust the side letters on each image.",
+        "Axial and coronal views are radiological: the patient's left is on the right. Trust the side letters.",
         _places(model.profile) if takes_places else f"On any image, {describe_pointing(model.profile)}.",
         "Survey before you conclude, and look closely at what you find. You may call several tools in one turn.",
         "Record each finding as evidence, and cite it in your answer." if "bookmark" in actions else "",
@@ -68,10 +83,13 @@ def reader_info(
         _questions(settings.task),
         _limits(settings.budget),
     ]
+    said = {"system": "\n".join(filter(None, system)), "user": "\n\n".join(filter(None, user))}
+    if model.profile.tool_calling != "native":
+        said |= {"tools": describe_tools(tools), "reminder": REMINDER}
     return ReaderInfo(
         name=model.name,
         settings={**model.profile.model_dump(mode="json", exclude_none=True), "send_images": send_images},
-        prompts={"system": "\n".join(filter(None, system)), "user": "\n\n".join(filter(None, user))},
+        prompts=said,
         tools=tuple(asdict(tool) for tool in tools),
     )
 

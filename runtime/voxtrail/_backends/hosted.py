@@ -5,6 +5,7 @@ import json
 import os
 import re
 import threading
+from dataclasses import replace
 from functools import cache
 
 from pydantic import JsonValue
@@ -81,7 +82,10 @@ class HostedModel:
             raise ProviderError(message, retry=not isinstance(error, failures.UserError)) from None
         if response.finish_reason == "error" and not response.tool_calls and not response.text:
             raise ProviderError("The provider ended its reply with an error.", retry=True)
-        return from_wire(response)
+        reply = from_wire(response)
+        # Some proxies report a bad key as an ordinary reply.
+        is_quoted = any(len(secret) > 7 and secret in reply.text for secret in self._connection.secrets)
+        return replace(reply, text=redact(reply.text, self._connection.secrets)) if is_quoted else reply
 
     def _failure(self, error: failures.ModelAPIError) -> ProviderError:
         status = error.status_code if isinstance(error, failures.ModelHTTPError) else None

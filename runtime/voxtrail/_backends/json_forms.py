@@ -9,6 +9,9 @@ from voxtrail.backends import Tool
 
 _Schema = dict[str, Any]
 
+#: Ends every request: a small model forgets what the start of a long one said.
+REMINDER = 'Reply with only a JSON object: {"action": NAME, "arguments": {...}}'
+
 _PLACE_FORMS = (("frame", "x", "y"), ("frame", "point"), ("frame", "cell"), ("ref",), ("ras",), ("ras", "series"))
 #: By the name of the argument that holds it.
 _ID_PATTERNS = {

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from pydantic import JsonValue
 
-from voxtrail._backends.json_forms import call_schema, describe_tools
+from voxtrail._backends.json_forms import REMINDER, call_schema, describe_tools
 from voxtrail.backends import Backend, Call, Message, Prompt, Reply, Request, Result
 
 
@@ -30,7 +30,7 @@ class JsonMode:
         plain = replace(
             request,
             system=f"{request.system}\n\n{describe_tools(request.tools)}",
-            messages=tuple(_as_plain_chat(request.messages)),
+            messages=tuple(_as_plain_chat([*request.messages, Prompt(REMINDER)])),
             tools=(),
         )
         if self._constrain and isinstance(self._backend, Constrainable):

@@ -32,14 +32,22 @@ def load_backend(
     if base_url and kind not in _PROVIDERS:
         raise VoxtrailError(f"A base URL applies only to {', '.join(_PROVIDERS)}; the model is {spec!r}.")
     logged_name = f"{kind}:{_without_folders(name, is_file=kind == 'script')}" if name else kind
-    chosen = profile_for("" if kind == "script" else logged_name.partition(":")[2], profile or {})
-    if kind == "baseline":
-        # It reads frames as they are drawn, whatever profile the other models of a comparison were given.
-        chosen = Profile(max_image_px=2048)
+    chosen = profile_of(logged_name, profile or {})
     backend = _backend(kind, name, base_url, chosen)
-    if chosen.tool_calling != "native" and kind not in ("hf", "script", "baseline"):
+    if chosen.tool_calling != "native":
         backend = JsonMode(backend, constrain=chosen.tool_calling == "json")
     return Model(backend, logged_name, chosen, before_request)
+
+
+def profile_of(spec: str, overrides: Mapping[str, object]) -> Profile:
+    kind, _, name = spec.partition(":")
+    profile = profile_for("" if kind == "script" else name, overrides)
+    if kind == "baseline":
+        # It reads frames as they are drawn, whatever profile the other models of a comparison were given.
+        return Profile(max_image_px=2048)
+    if kind == "script" or (kind == "hf" and profile.tool_calling == "native"):
+        return profile.model_copy(update={"tool_calling": "native" if kind == "script" else "json"})
+    return profile
 
 
 def _backend(kind: str, name: str, base_url: str | None, profile: Profile) -> Backend:
@@ -52,7 +60,7 @@ def _backend(kind: str, name: str, base_url: str | None, profile: Profile) -> Ba
     if kind == "hf":
         from voxtrail._backends.local import LocalModel
 
-        return JsonMode(LocalModel(name, profile), constrain=profile.tool_calling != "json_prompt")
+        return LocalModel(name, profile)
     if kind in _PROVIDERS:
         from voxtrail._backends.hosted import HostedModel
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from voxtrail._errors import VoxtrailError
 from voxtrail_actions.base import Value
@@ -15,7 +15,7 @@ Order = Literal["xy", "yx"]
 
 class Profile(Value):
     #: Whether the model points in pixels, or from 0 to 1000 across the image.
-    points: Points = "pixels"
+    points: Annotated[Points, BeforeValidator(str)] = "pixels"
     order: Order = "xy"
     #: The longest side that the provider leaves as it is.
     max_image_px: int = Field(default=1024, ge=256)

@@ -48,9 +48,9 @@ def check(
 @app.command("profile")
 def profile_command(spec: SpecArgument, profile: options.ProfileOption = None, as_json: JsonOption = False) -> None:
     """Print the settings that a model would run with. Calls nothing."""
-    from voxtrail._backends.profiles import profile_for
+    from voxtrail._backends.loading import profile_of
 
-    settings = profile_for(spec.partition(":")[2], options.parse_profile(profile)).model_dump(mode="json")
+    settings = profile_of(spec, options.parse_profile(profile)).model_dump(mode="json")
     if as_json:
         print_json(settings)
     else:

@@ -20,8 +20,8 @@ class Baseline:
         replies = (message for message in reversed(request.messages) if isinstance(message, Reply))
         last = next(replies, Reply())
         plan = last.native if isinstance(last.native, Plan) else Plan(request.task, offered)
-        step = plan.advance(_latest_results(request.messages)) if offered != {"submit_answer"} else None
-        if step is None:
+        step = plan.advance(_latest_results(request.messages))
+        if step is None or offered == {"submit_answer"}:
             step = Reply("That is all that my rules can tell.", (answer_call(request.task, plan.findings),))
         return replace(step, usage=_FREE, native=plan)
 
