@@ -55,7 +55,7 @@ def brain_phantom(
     require_lobe(lobe, BRAIN_LOBES)
     centre_body = (_LOBE_CENTRES[lobe] + random.uniform(-3, 3, 3)) * (1 if side == "right" else -1, 1, 1)
     turn = random.uniform(0, np.pi)
-    body_centre_ras = np.round((-118, 112, 78) + random.uniform(-12, 12, 3), 1)
+    body_centre_ras = np.round(random.uniform(-12, 12, 3) + np.array([-118, 112, 78]), 1)
 
     visits = []
     for day, scale in [(0, 1.0)] if growth is None else [(0, 1.0), (FOLLOW_UP_DAY, growth)]:

@@ -64,7 +64,7 @@ def chest_phantom(
     centre_body = _LOBE_CENTRES[lobe] + random.uniform(-4, 4, 3)
     node_body = np.array([18 if side == "right" else -19, 6, 50 if side == "right" else 43])
     turn = random.uniform(0, np.pi)
-    body_centre_ras = np.round((14, 150, -210) + random.uniform(-10, 10, 3), 1)
+    body_centre_ras = np.round(random.uniform(-10, 10, 3) + np.array([14, 150, -210]), 1)
 
     visits = []
     for day, scale in [(0, 1.0)] if growth is None else [(0, 1.0), (FOLLOW_UP_DAY, growth)]:

@@ -1,0 +1,1 @@
+"""Scores, computed from trajectories and stored truth alone."""

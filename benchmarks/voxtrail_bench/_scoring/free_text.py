@@ -1,0 +1,80 @@
+"""Maps a free-text answer to an option by fixed rules. It never guesses: what is unclear stays unmapped."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+_NO_TUMOUR = (
+    r"(?:no|without|negative for|free of)(?: (?:evidence|signs?|of|an?|any|visible|focal|definite|brain|lung|"
+    r"pulmonary|intracranial|suspicious|primary))* (?:tumour|lesion|mass|nodule|neoplasm|malignancy|cancer|abnormality)"
+    r"s?(?! effect)|^normal(?: \w+)?$|^none$|(?:study|scan|brain|chest|lungs) (?:is|are) normal"
+)
+_CLAUSE_END = re.compile(r"[;:,()\n]|\.(?!\d)|\b(?:but|however|instead|whereas|although|so|with)\b")
+_NEGATION_BEFORE = re.compile(
+    r"\b(?:no|not|non|never|neither|nor|without|unlikely|than|against|exclud\w+|rules? out|negative for|absence of)\b"
+    r"|n't\b"
+)
+_NEGATION_AFTER = re.compile(
+    r"(?: \w+){0,2}? (?:(?:is|are|was|seems|has|have) )?(?:(?:very|less|been) )?"
+    r"(?:unlikely|excluded|ruled out|absent|clear|spared|normal|not\b)"
+)
+_LENGTH = re.compile(r"(\d+(?:[.,]\d+)?)(?= ?(?:(?:x|×|by) ?\d+(?:[.,]\d+)? ?)*(mm|millimet|cm|centimet))")
+_BELOW, _ABOVE = r"under|below|less than|smaller than|<", r"over|above|more than|larger than|greater than|>"
+_SIZE_CLASS = re.compile(rf"(?:({_BELOW})|({_ABOVE})) ?(\d+(?:\.\d+)?) ?(mm|cm)")
+
+
+def map_answer(text: str, options: Sequence[str], wordings: Mapping[str, str]) -> str | None:
+    """An option's own text; else the one option that is mentioned and not negated."""
+    said = plain(text)
+    if exact := [option for option in options if plain(option) == said]:
+        return exact[0]
+    mentions = [
+        (match.start(), match.end(), option)
+        for option in options
+        for pattern in _patterns(option, wordings)
+        for match in re.finditer(rf"(?<!\w)(?:{pattern})(?!\w)", said)
+    ]
+    # "Non small cell" is not a mention of "small cell".
+    whole = [m for m in mentions if not any(o[0] <= m[0] and m[1] <= o[1] and o[:2] != m[:2] for o in mentions)]
+    affirmed = {option for start, end, option in whole if not _is_negated(said, start, end)}
+    if not whole:
+        return _size_class(said, options)
+    return affirmed.pop() if len(affirmed) == 1 else None
+
+
+def plain(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).casefold().replace("tumor", "tumour").replace("’", "'")
+    return " ".join(re.sub(r"[-‐–—_*`\"]", " ", text).split()).rstrip(".")
+
+
+def _patterns(option: str, wordings: Mapping[str, str]) -> list[str]:
+    own = plain(option)
+    # A bare "no" is an answer only at the start: elsewhere it negates something.
+    patterns = [wordings[option]] if option in wordings else ["^no" if own == "no" else re.escape(own)]
+    return [_NO_TUMOUR] if own == "no tumour" else patterns
+
+
+def _is_negated(said: str, start: int, end: int) -> bool:
+    before, after = _CLAUSE_END.split(said[:start])[-1], _CLAUSE_END.split(said[end:])[0]
+    return bool(_NEGATION_BEFORE.search(before) or _NEGATION_AFTER.match(after))
+
+
+def _size_class(said: str, options: Sequence[str]) -> str | None:
+    """Puts a measurement, such as "3.4 x 2.1 cm", in a class such as "over 30 mm"."""
+    lengths_mm = [_in_mm(number, unit) for number, unit in _LENGTH.findall(said)]
+    if bound := _SIZE_CLASS.search(said):
+        lengths_mm = [_in_mm(bound[3], bound[4]) + (-0.01 if bound[1] else 0.01)]
+    if not lengths_mm or re.search(r"\bnot\b|n't\b", said):
+        return None
+    fitting = []
+    for option in options:
+        if size := _SIZE_CLASS.fullmatch(plain(option)):
+            beyond_mm = max(lengths_mm) - _in_mm(size[3], size[4])
+            # "Under 50 mm" does not say on which side of 30 mm a lesion is.
+            if (beyond_mm < 0 if size[1] else beyond_mm > 0) and (not bound or bool(bound[1]) == bool(size[1])):
+                fitting.append(option)
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _in_mm(number: str, unit: str) -> float:
+    return float(number.replace(",", ".")) * (10 if unit.startswith("c") else 1)

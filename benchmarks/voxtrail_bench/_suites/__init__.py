@@ -1,0 +1,32 @@
+"""The suites, by name. A new one is a subclass of `Suite` and a line here."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from voxtrail._errors import VoxtrailError
+
+if TYPE_CHECKING:
+    from voxtrail_bench._suite import Case, Suite, SuiteSource
+
+SUITES = {
+    "ucsf-pdgm": "voxtrail_bench._suites.ucsf_pdgm:UcsfPdgm",
+    "nsclc": "voxtrail_bench._suites.nsclc:Nsclc",
+    "phantom-brain": "voxtrail_bench._suites.phantoms:PhantomBrain",
+    "phantom-lung": "voxtrail_bench._suites.phantoms:PhantomLung",
+    "manifest": "voxtrail_bench._suites.own_cases:OwnCases",
+}
+
+
+def load_suite(source: "SuiteSource") -> "Suite[Any]":
+    if source.name not in SUITES:
+        raise VoxtrailError(f"There is no suite {source.name!r}. The suites are: {', '.join(SUITES)}.")
+    suite: Suite[Any] = pkgutil.resolve_name(SUITES[source.name])(source)
+    return suite
+
+
+def select_cases(suite: "Suite[Any]") -> "tuple[list[Case], list[Case]]":
+    """The cases to run, within the limit, and all those that cannot be run."""
+    cases = suite.cases()
+    present = [case for case in cases if case.missing is None]
+    units = set(list(dict.fromkeys(case.unit for case in present))[: suite.source.limit])
+    return [case for case in present if case.unit in units], [case for case in cases if case.missing is not None]
