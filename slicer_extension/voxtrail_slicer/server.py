@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from pydantic import ValidationError
 
 from voxtrail_actions._wire import JSON_LENGTH_HEADER
+from voxtrail_actions._wire_desktop import TOKEN_VARIABLE
 from voxtrail_slicer.operation_table import OperationTable
 from voxtrail_slicer.workspace import UnknownNode, Workspace
 
@@ -30,6 +31,19 @@ class BridgeServer:
         self.port: int = self._listener.getsockname()[1]
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
+        self._holder: _Connection | None = None
+
+    @property
+    def in_use(self) -> bool:
+        return self._holder is not None
+
+    def claim(self, connection: "_Connection") -> bool:
+        """The workspace holds one episode, so it belongs to one connection until that closes."""
+        if self.workspace.host.name == "headless":
+            # Only its parent knows its token.
+            return True
+        self._holder = self._holder or connection
+        return self._holder is connection
 
     def poll(self, timeout_seconds: float | None = 0) -> None:
         """Serves the requests that are waiting, or that come within the time-out."""
@@ -41,6 +55,9 @@ class BridgeServer:
             elif not key.data.serve_one():
                 self._selector.unregister(key.fileobj)
                 key.data.hang_up()
+                if key.data is self._holder:
+                    self._holder = None
+                    self.workspace.reset()
 
     def close(self) -> None:
         for key in list(self._selector.get_map().values()):
@@ -76,7 +93,7 @@ class _Connection(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         if not hmac.compare_digest(self.headers.get("Authorization", "").encode(), self._bridge.authorization):
-            return self._fail(HTTPStatus.UNAUTHORIZED, "wrong or missing token")
+            return self._fail(HTTPStatus.UNAUTHORIZED, f"wrong or missing token (see {TOKEN_VARIABLE})")
         if self.path not in self._bridge.routes:
             return self._fail(HTTPStatus.NOT_FOUND, "no such operation")
         length = self.headers.get("Content-Length", "0")
@@ -84,6 +101,8 @@ class _Connection(BaseHTTPRequestHandler):
         if not (length.isdecimal() and json_length.isdecimal() and int(json_length) <= int(length) <= _MAX_BODY_BYTES):
             return self._fail(HTTPStatus.BAD_REQUEST, "bad length")
         text, raw = self.rfile.read(int(json_length)), self.rfile.read(int(length) - int(json_length))
+        if not self._bridge.claim(self):
+            return self._fail(HTTPStatus.CONFLICT, "another client is using this bridge, which serves one at a time")
 
         kind, handler = self._bridge.routes[self.path]
         try:

@@ -42,13 +42,20 @@ class Workspace:
         if node is None:
             return
         self.renderer.release(node)
-        attached = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
-        attached += [node.GetNthStorageNode(n) for n in range(node.GetNumberOfStorageNodes())]
-        for each in (node, *attached):
-            if each is not None and self.scene.IsNodePresent(each):
-                self.scene.RemoveNode(each)
+        remove_from_scene(self.scene, node)
 
     def reset(self) -> None:
         for node_id in list(self.nodes):
             self.remove(node_id)
         self.renderer.clear()
+
+
+def remove_from_scene(scene: Any, node: Any) -> None:
+    """With its display and storage nodes. It may have gone already."""
+    attached = []
+    if node.IsA("vtkMRMLDisplayableNode"):
+        attached += [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+        attached += [node.GetNthStorageNode(n) for n in range(node.GetNumberOfStorageNodes())]
+    for each in (node, *attached):
+        if each is not None and scene.IsNodePresent(each):
+            scene.RemoveNode(each)

@@ -18,6 +18,7 @@ from voxtrail._episode.software import software_versions
 from voxtrail._errors import SlicerError, VoxtrailError
 from voxtrail._logging import get_logger
 from voxtrail._slicer import Slicer, start_slicer
+from voxtrail._slicer.watching import announce
 from voxtrail._study import Study
 from voxtrail._viewer import Reply, Viewer
 from voxtrail._viewer.recording import mask_of
@@ -179,6 +180,7 @@ class Episode:
             result = self._run_whole(run, name, given)
             entry = self._entry(name, given, actor, call_id, result, (time.perf_counter() - started) * 1000)
             self._append(entry)
+            announce(self._slicer, entry, self._viewer)
             _log.debug("action", name=name, actor=actor, error=entry.error and entry.error.code)
 
             blobs = self._viewer.draft.blobs
