@@ -1,0 +1,33 @@
+"""That the benchmark runs and judges honestly. Its figures are not tested: they belong to the machine."""
+
+import json
+
+import pytest
+
+from voxtrail_bench._speed.figures import Figure
+
+
+@pytest.mark.parametrize(
+    ("fields", "met"),
+    [
+        ({"reference": 50, "reference_is": "peer", "at_most": 0.5}, True),
+        ({"reference": 30, "reference_is": "peer", "at_most": 0.5}, False),
+        ({"reference": 25, "reference_is": "ideal", "at_least": 0.9}, False),
+        ({"reference_is": "a peer that was not run", "at_most": 100}, None),
+        ({"at_most": 19}, False),
+        ({}, None),
+    ],
+)
+def test_a_target_is_judged_on_the_ratio_and_never_without_its_peer(fields, met):
+    assert Figure(work="", ours=20, unit="ms", **fields).met is met
+
+
+@pytest.mark.slow
+def test_a_quick_run_measures_every_part(cli):
+    finished = cli("bench", "speed", "--quick", "--json")
+
+    assert finished.returncode == 0, finished.stderr
+    figures = json.loads(finished.stdout)["figures"]
+    assert len(figures) == 12
+    assert all(figure["ours"] > 0 for figure in figures)
+    assert [figure["met"] for figure in figures[:3]] == [None] * 3
