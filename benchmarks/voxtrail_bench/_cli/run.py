@@ -51,7 +51,13 @@ def run(
     max_cost: model_options.MaxCostOption = None,
     limit: options.LimitOption = None,
     repeats: Annotated[int, typer.Option(min=1, help="Read each case this many times.")] = 1,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Episodes at once, each with its own Slicer.")] = 1,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="Episodes at once, each with its own Slicer. Default: 1, or each Ray CPU."),
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the episodes on this Ray cluster: HOST:PORT or auto.")
+    ] = None,
     cost_cap: Annotated[
         float | None, typer.Option(min=0, metavar="USD", help="Start no more episodes once the run has cost this.")
     ] = None,
@@ -68,6 +74,7 @@ def run(
 ) -> None:
     """Run a suite, score it and write its report. The same command resumes a run that was stopped."""
     from voxtrail_bench._cli.printing import print_cases
+    from voxtrail_bench._ray import on_cluster
     from voxtrail_bench._running.runner import Pace, run_suite
     from voxtrail_bench._running.settings import HUMAN, RunSettings
     from voxtrail_bench._suites import load_suite
@@ -105,7 +112,9 @@ def run(
         slicer=slicer,
     )
     _check_usage(settings)
-    _, stopped = run_suite(settings, out, Pace(workers, cost_cap, requests_per_minute, retry_failed))
+    _check_sharing(settings, workers, ray)
+    pace = Pace(workers or 1, cost_cap, requests_per_minute, retry_failed)
+    _, stopped = run_suite(settings, out, pace, None if ray is None else on_cluster(ray, workers))
     _conclude(out, stopped, as_json=as_json)
 
 
@@ -123,6 +132,16 @@ def _check_usage(settings: "RunSettings") -> None:
     ):
         if mistaken:
             raise typer.BadParameter(message)
+
+
+def _check_sharing(settings: "RunSettings", workers: int | None, ray: str | None) -> None:
+    from voxtrail._slicer import is_attached
+    from voxtrail_bench._running.settings import HUMAN
+
+    if is_attached(settings.slicer) and (ray is not None or (workers or 1) > 1):
+        raise typer.BadParameter("A running bridge serves one episode at a time: it takes neither --workers nor --ray.")
+    if ray is not None and settings.model == HUMAN:
+        raise typer.BadParameter("A person reads on this machine, not on --ray.")
 
 
 def _conclude(out: Path, stopped: str | None, *, as_json: bool) -> None:
