@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from voxtrail._volume import Floats, Volume, Voxels
+from voxtrail_actions.base import Vector
 
 Placement = Literal["free", "wall", "vessel"]
 PLACEMENTS: tuple[Placement, ...] = ("free", "wall", "vessel")
@@ -15,6 +16,7 @@ _AERATED_HU, _VESSEL_HU = -500, -250
 _FINE_MM = 0.5
 _CT_BLUR_MM, _PET_BLUR_MM = 0.5, 3.0
 _NOISE_HU = 15
+_CLEAR_OF_TUMOUR_MM = 80
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ class Nodule:
 
 
 class Chest:
-    """Where a CT has room for a nodule."""
+    """Where a CT has room for a nodule, away from any tumour that it already has."""
 
-    def __init__(self, ct: Volume) -> None:
+    def __init__(self, ct: Volume, tumour_ras: Vector | None = None) -> None:
         i, j, k = np.maximum(1, np.rint(2.5 / ct.spacing_mm)).astype(int)
         coarse = Volume(np.asarray(ct.voxels[::k, ::j, ::i]), ct.ijk_to_ras @ np.diag([i, j, k, 1]))
         body = np.array([ndimage.binary_fill_holes(_largest(each > _AERATED_HU)) for each in coarse.voxels])
@@ -44,17 +46,24 @@ class Chest:
         self._wall_mm = ndimage.distance_transform_edt(np.pad(self.lung, 1), self.coarse.spacing_mm[::-1])[
             1:-1, 1:-1, 1:-1
         ]
+        if tumour_ras is not None:
+            every_ras = self.coarse.to_ras(np.moveaxis(np.indices(air.shape)[::-1], 0, -1))
+            self.lung &= np.linalg.norm(every_ras - tumour_ras, axis=-1) > _CLEAR_OF_TUMOUR_MM
         vessels = (self._wall_mm > 8) & (self.coarse.voxels > _VESSEL_HU)
         self._vessel_mm = ndimage.distance_transform_edt(~vessels, self.coarse.spacing_mm[::-1])
 
     def nodule(self, diameter_mm: float, placement: Placement, random: np.random.Generator) -> Nodule:
         radius = diameter_mm / 2
         clear_of_wall = self._wall_mm > radius + 4
-        room = {
-            "free": clear_of_wall,
-            "wall": (self._wall_mm > 0.6 * radius) & (self._wall_mm < radius + 1),
-            "vessel": clear_of_wall & (self._vessel_mm > 0.5 * radius) & (self._vessel_mm < radius + 0.5),
-        }[placement] & (self.coarse.voxels < _AERATED_HU)
+        room = (
+            {
+                "free": clear_of_wall,
+                "wall": (self._wall_mm > 0.6 * radius) & (self._wall_mm < radius + 1),
+                "vessel": clear_of_wall & (self._vessel_mm > 0.5 * radius) & (self._vessel_mm < radius + 0.5),
+            }[placement]
+            & (self.coarse.voxels < _AERATED_HU)
+            & self.lung
+        )
         places_kji = np.argwhere(room if room.any() else self._wall_mm == self._wall_mm.max())
         centre_ras = self.coarse.to_ras(random.choice(places_kji)[::-1]) + random.uniform(-0.5, 0.5, 3)
         shape = lump(centre_ras, diameter_mm, random)
@@ -93,15 +102,6 @@ def into_pet(pet: Volume, shape: Volume, random: np.random.Generator) -> Volume:
     added = random.uniform(5, 15) * _share(shape, near, _PET_BLUR_MM)
     near.voxels[...] += added * random.normal(1, 0.05, added.shape)
     return pet.with_voxels(voxels)
-
-
-def into_mr(mr: Volume, shape: Volume, value: float, random: np.random.Generator) -> Volume:
-    voxels = np.array(mr.voxels, dtype=np.float32)
-    near = _near(mr.with_voxels(voxels), shape)
-    near.voxels[...] += _share(shape, near, _CT_BLUR_MM) * (
-        value * random.normal(1, 0.03, near.voxels.shape) - near.voxels
-    )
-    return mr.with_voxels(voxels)
 
 
 def truth_on(volume: Volume, shape: Volume) -> Volume:

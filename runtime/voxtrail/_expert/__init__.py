@@ -1,8 +1,11 @@
 """The expert actions. Handlers run in the episode's process; the algorithms in a worker that can be killed."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from pydantic import create_model
 
 from voxtrail_actions import expert
 from voxtrail_actions.base import Action
@@ -29,6 +32,9 @@ HANDLERS: dict[type[Action], Callable[["Viewer", Any], "Reply"]] = {
     expert.SegmentThreshold: _handler_in("segmenting"),
     expert.EditSegment: _handler_in("segmenting"),
     expert.SegmentStatistics: _handler_in("statistics"),
+    expert.Register: _handler_in("comparing"),
+    expert.Subtract: _handler_in("comparing"),
+    expert.RunModel: _handler_in("running"),
 }
 
 
@@ -40,4 +46,14 @@ def warm_up() -> None:
 
 
 def as_offered(model: type[Action]) -> type[Action]:
-    return model
+    """An action as a reader is told of it: `run_model` names the operator's models."""
+    if model is not expert.RunModel:
+        return model
+    from voxtrail._expert.neural.catalogue import describe, read_catalogue
+
+    return _redescribed(model, f"Segment with a neural model. {describe(read_catalogue())}")
+
+
+@cache
+def _redescribed(model: type[Action], description: str) -> type[Action]:
+    return create_model(model.__name__, __base__=model, __doc__=description)

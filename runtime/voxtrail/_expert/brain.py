@@ -38,8 +38,10 @@ class Brain:
         """A tumour can fill a third of its hemisphere, so the side with the shorter bright tail sets the norm."""
         values, middle = self.image.voxels, round(ndimage.center_of_mass(organ)[2])
         halves = [values[..., part][organ[..., part]] for part in (slice(middle), slice(middle, None))]
-        normal, high = min((np.percentile(half, (50, 90)) for half in halves if half.size), key=lambda pair: pair[1])
-        return float(normal), max(float(high - normal) / 1.28, 0.03 * float(normal - self.dark), 1e-30)
+        normal, upper, high = min((np.percentile(half, (50, 75, 90)) for half in halves if half.size), key=max)
+        # On T2 the brightest tenth is fluid, which says nothing of how tissue varies.
+        spread = (upper - normal) / 0.8 if self._scan.info.sequence == "T2" else (high - normal) / 1.28
+        return float(normal), max(float(spread), 0.03 * float(normal - self.dark), 1e-30)
 
     def mirrored(self, points_ras: Floats) -> Floats | None:
         if (midline := self._scan.anatomy.midline) is None:

@@ -24,6 +24,7 @@ def check_mask(
     moved_mm: float | None = None,
     steadiness: float = 1.0,
     usual_blind_share: float = 0.5,
+    may_be_organ: bool = False,
 ) -> Doubts:
     """`mask` is not empty, and lies on part of the volume's grid."""
     volume = scan.volume
@@ -31,7 +32,7 @@ def check_mask(
     voxels = int(mask.voxels.sum())
     volume_ml = voxels * mask.voxel_ml
     contrast, blind_share = _edge(mask, volume)
-    if volume_ml > _LARGEST_LESION_ML:
+    if volume_ml > _LARGEST_LESION_ML and not may_be_organ:
         doubts["leaked"] = f"At {volume_ml:.0f} mL it is larger than almost any lesion, and has probably leaked."
     elif contrast >= _LEAST_CONTRAST and blind_share > usual_blind_share:
         doubts["leaked"] = f"{blind_share:.0%} of its outline follows no edge in the image, so it may have leaked."

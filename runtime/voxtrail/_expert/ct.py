@@ -21,7 +21,7 @@ _MASS_RADII_MM = (11.3, 16.0, 22.6, 32.0, 45.0)
 _CONVINCING_ROUNDNESS = 0.32
 _LEAST_ROUNDNESS = 0.15
 #: Half of a nodule on the chest wall faces lung. A bulge of the mediastinum has less.
-_CONVINCING_EXPOSURE, _LEAST_EXPOSURE = 0.5, 0.25
+_CONVINCING_EXPOSURE, _LEAST_EXPOSURE = 0.5, 0.36
 _METHOD = "a round opacity in the lung, cut free of vessels and chest wall"
 _GUESSED_BORDER = "It merges with a vessel, the mediastinum or the chest wall, and its border there is a guess."
 _CENTRAL = "Most of it is not surrounded by lung, so it may be the heart, a great vessel or the diaphragm."
@@ -40,9 +40,16 @@ def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
     near = [each for each in blobs if gap_mm(each) < REACH_MM and not hint.rules_out(each.centre_ras)]
     ranked = sorted(distinct(_in_lung(scan, near)), key=lambda each: -each.contrast * float(nearness(gap_mm(each))))
     findings = [finding for blob in ranked[:2] if (finding := _finding(scan, blob))]
+    plain = any(each.strength > 1 and grid.gap_mm(each.mask, hint.point_ras) < 8 for each in findings)
+    if not plain and (mass := _central_mass(scan, hint)):
+        yield mass
+        findings = [each for each in findings if not _is_lobule(each, mass)]
     yield from findings
-    if not any(each.strength > 1 and grid.gap_mm(each.mask, hint.point_ras) < 8 for each in findings):
-        yield from _central_mass(scan, hint)
+
+
+def _is_lobule(finding: Finding, mass: Finding) -> bool:
+    inside = grid.sample(mass.mask, grid.points_ras(finding.mask), order=0, outside=0)
+    return finding.strength < 1 and len(inside) * finding.mask.voxel_ml > 2 and float(inside.mean()) > 0.6
 
 
 def _opacity(lungs: Lungs, image: Volume, envelope: Mask) -> Volume:
@@ -114,10 +121,11 @@ def _finding(scan: Scan, blob: Blob, *, central: bool = False) -> Finding | None
     if not mask.any():
         return None
     doubts: Doubts = {} if free else {"leaked": _GUESSED_BORDER}
+    strength = blob.contrast / _CONVINCING_ROUNDNESS
     if central:
         doubts["normal_anatomy"] = _CENTRAL
-    strength = blob.contrast / _CONVINCING_ROUNDNESS
-    if strength < 1:
+    elif strength < 1:
+        strength *= 1 if free else 0.8
         doubts["no_contrast"] = "It hardly stands out from the vessels and tissue around it, and may be one of them."
     return Finding(
         image.with_voxels(mask), strength, _METHOD, lambda: shapes.dice(mask, outline(0.53, 0.6)[0]), 0.6, doubts
@@ -126,33 +134,40 @@ def _finding(scan: Scan, blob: Blob, *, central: bool = False) -> Finding | None
 
 def _envelope(scan: Scan, image: Volume, blob: Blob) -> Mask:
     """Where the lung would be without this lesion: its surface is carried across the dent by a ball much wider."""
-    if blob.radius_mm > 12:
+    if blob.radius_mm > 17:
         return grid.onto(scan.survey(Lungs).envelope, image) > -0.15 * blob.radius_mm
     ball_mm = 3 * blob.radius_mm + 4
     step_mm = ball_mm / 14
     wider = grid.patch(scan.volume, blob.centre_ras, 2 * blob.radius_mm + ball_mm, step_mm)
-    closed = shapes.close(wider.voxels < AERATED_HU + 80, ball_mm / step_mm)
+    closed = shapes.close(scan.survey(Lungs).air_on(wider, blob.centre_ras), ball_mm / step_mm)
     return grid.onto(wider.with_voxels(closed), image) > 0.4
 
 
-def _central_mass(scan: Scan, hint: Hint) -> Iterator[Finding]:
+def _central_mass(scan: Scan, hint: Hint) -> Finding | None:
     """A mass at the hilum, or one that fills a lobe, is not round against lung. It is taken on the reader's word."""
-    image = grid.patch(scan.volume, hint.point_ras, 110, 2.5)
-    solid = (image.voxels > AERATED_HU + 100) & _soft(image)
-    depth_mm = shapes.depth(solid) * 2.5
-    gap_mm = grid.distance_from(image, hint.point_ras) - depth_mm
-    roomy = (depth_mm > 7) & (depth_mm < 60) & (gap_mm < 8 + 0.5 * depth_mm)
+    if not (scan.volume.around(hint.point_ras, 8).voxels > _FAT_HU).any():
+        return None
+    image = grid.patch(scan.volume, hint.point_ras, 100, 2.5)
+    depth_mm = shapes.depth((image.voxels > AERATED_HU + 100) & _soft(image)) * 2.5
+    gap_mm = grid.distance_from(image, hint.point_ras) - 1.3 * depth_mm
+    roomy = (depth_mm > 7) & (depth_mm < 60) & (gap_mm < 20)
     centres_kji = np.argwhere(roomy & (depth_mm > ndimage.maximum_filter(depth_mm, 3) - 2.0))
     if not len(centres_kji):
-        return
-    at = tuple(centres_kji[:: len(centres_kji) // 600 + 1].T)
-    centres_ras = image.to_ras(np.column_stack(at[::-1]))
-    exposure = _exposure(image, centres_ras, 1.6 * depth_mm[at] + 2)
-    best = np.argmax(exposure * np.sqrt(depth_mm[at]) * nearness(gap_mm[at] - 0.3 * depth_mm[at]))
-    if exposure[best] > _LEAST_EXPOSURE and not hint.rules_out(centres_ras[best]):
-        blob = Blob(centres_ras[best], 1.2 * float(depth_mm[at][best]), _CONVINCING_ROUNDNESS)
-        if (finding := _finding(scan, blob, central=True)) and grid.gap_mm(finding.mask, hint.point_ras) < 10:
-            yield finding
+        return None
+    at = tuple(centres_kji[:: len(centres_kji) // 800 + 1].T)
+    centres_ras, radii_mm = image.to_ras(np.column_stack(at[::-1])), depth_mm[at]
+    exposure = _exposure(image, centres_ras, 1.6 * radii_mm + 2)
+    merit = exposure**1.5 * np.sqrt(radii_mm)
+    best = np.argmax(merit * nearness(gap_mm[at]))
+    # That may be one lobule of the mass, so move on to the best ball that overlaps it.
+    best = np.argmax(
+        merit * (np.linalg.norm(centres_ras - centres_ras[best], axis=1) < 1.3 * radii_mm + radii_mm[best])
+    )
+    if exposure[best] < _LEAST_EXPOSURE or hint.rules_out(centres_ras[best]):
+        return None
+    blob = Blob(centres_ras[best], 1.2 * float(radii_mm[best]), 0.85 * _CONVINCING_ROUNDNESS)
+    finding = _finding(scan, blob, central=True)
+    return finding if finding and grid.gap_mm(finding.mask, hint.point_ras) < 10 else None
 
 
 def leads(scan: Scan, limit: int) -> list[Lead]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from voxtrail._expert import grid, shapes
+from voxtrail._expert.blobs import rays
 from voxtrail._expert.finding import Scan
 from voxtrail._expert.grid import Mask
 from voxtrail._volume import Floats, Volume, Voxels
@@ -34,7 +35,7 @@ class Lungs:
     def envelope(self) -> Volume:
         """Millimetres inside the wide envelope of either lung; negative outside."""
         inside = np.zeros(self.air.voxels.shape, bool)
-        for lung in _each_lung(self.air.voxels):
+        for lung in self._each:
             inside |= shapes.fill(shapes.close(lung, _WIDE_BALL_MM / _STEP_MM), planes=3)
         inward_mm = np.where(inside, shapes.depth(inside) - 0.5, 0.5 - shapes.depth(~inside)) * _STEP_MM
         return grid.smooth(self.air.with_voxels(inward_mm), 0.6 * _STEP_MM)
@@ -44,15 +45,27 @@ class Lungs:
             return np.zeros(len(np.atleast_2d(points_ras)), bool)
         return grid.sample(self.envelope, points_ras, outside=-99) > -margin_mm
 
+    def surround(self, points_ras: Floats) -> Voxels:
+        """Whether each point has lung on at least two sides in five, or lies well within the envelope."""
+        exposure = np.isfinite(rays(self.air, points_ras, 25.0)).mean(axis=1)
+        return np.asarray((exposure > 0.4) & self.hold(points_ras, 10) | self.hold(points_ras, -12))
+
+    def air_on(self, image: Volume, nearest_ras: Floats | None = None) -> Mask:
+        """The lungs' air on a finer working grid, or that of the one lung nearest to a point."""
+        lung = self.air.voxels
+        if nearest_ras is not None:
+            away_mm = grid.distance_from(self.air, nearest_ras)
+            lung = min(self._each, key=lambda each: float(away_mm[each].min()))
+        near = grid.onto(self.air.with_voxels(ndimage.binary_dilation(lung, iterations=2)), image) > 0.3
+        return np.asarray((image.voxels < AERATED_HU + 40) & near)
+
     def tight_envelope(self, image: Volume) -> Mask:
         """On a finer working grid, which should reach `TIGHT_BALL_MM` beyond what matters."""
-        near = grid.regrid(self._near_air, image, order=0) > 0
-        air = (image.voxels < AERATED_HU) & near
-        return shapes.close(air, TIGHT_BALL_MM / float(image.spacing_mm[0]))
+        return shapes.close(self.air_on(image), TIGHT_BALL_MM / float(image.spacing_mm[0]))
 
     @cached_property
-    def _near_air(self) -> Volume:
-        return self.air.with_voxels(shapes.dilate(self.air.voxels, 2))
+    def _each(self) -> list[Mask]:
+        return _each_lung(self.air.voxels)
 
 
 def _same_crop(image: Volume, like: Volume) -> Volume:

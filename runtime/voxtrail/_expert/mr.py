@@ -1,6 +1,7 @@
 """Lesions that are brighter than normal brain: oedema and tumour on FLAIR and T2, enhancement on T1."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -19,7 +20,21 @@ _CONVINCING_SPREADS = 4.0
 #: Cortex is bright too, but no thicker than twice this.
 _CORTEX_MM = 2.2
 _CLEFT_MM = 4.5
+_BULKY_MM = 5.0
+_SMALL_REACH_MM = 22
+_STEADY = 0.75
 _METHOD = "brighter than normal brain, with its enclosed centre"
+
+
+@dataclass(frozen=True)
+class _Region:
+    image: Volume
+    mask: Mask
+    edge: float
+    level: float
+    steadiness: float
+    #: How many times the threshold had to be raised.
+    raised: int
 
 
 def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
@@ -41,35 +56,57 @@ def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
 
 def _finding(scan: Scan, seed_ras: Floats) -> Finding | None:
     brain = scan.survey(Brain)
-    for reach_mm in (22, None):
-        image = grid.smooth(grid.patch(scan.volume, seed_ras, reach_mm, 1.0), 0.6) if reach_mm else brain.image
-        inside = shapes.dilate(grid.onto(brain.mask, image) > 0.5, 2) if reach_mm else brain.mask.voxels
-        image = image.with_voxels(np.where(inside, image.voxels, brain.dark))
-        seed_kji = grid.index_kji(image, seed_ras)
-        level = float(image.voxels[grid.distance_from(image, seed_ras) <= 2.5].max())
-        for _ in range(2):
-            edge = brain.normal + max(_EDGE_SPREADS * brain.spread, _EDGE_SHARE * (level - brain.normal))
-            mask = _grow(image, seed_kji, edge)
-            if not mask.any():
-                return None
-            level = float(np.percentile(image.voxels[mask & (image.voxels >= edge)], 75))
-        if not reach_mm or grid.distance_from(image, seed_ras)[mask].max() < reach_mm - 3:
-            break
+    fine = grid.smooth(grid.patch(scan.volume, seed_ras, _SMALL_REACH_MM, 1.0), 0.6)
+    region = _steady_region(brain, fine, shapes.dilate(grid.onto(brain.mask, fine) > 0.5, 2), seed_ras)
+    if region and grid.distance_from(fine, seed_ras)[region.mask].max() > _SMALL_REACH_MM - 3:
+        # Grown again from its own middle, a large lesion comes out the same from whichever side it was met.
+        region = _steady_region(brain, brain.image, brain.mask.voxels, seed_ras)
+        if region:
+            middle = shapes.depth(region.mask) * (region.image.voxels - brain.normal)
+            region = _steady_region(
+                brain, brain.image, brain.mask.voxels, grid.peak_ras(brain.image.with_voxels(middle))
+            )
+    if region is None:
+        return None
+    image, mask = region.image, region.mask
     whole = _complete(image, mask, brain.normal)
-    strength = (level - brain.normal) / brain.spread / _CONVINCING_SPREADS
-    volume_ml = float(whole.sum()) * image.voxel_ml
+    # White matter is darker than the brain's norm, and a lesion there is plainer for it.
+    around = image.voxels[shapes.dilate(whole, 3) & ~shapes.dilate(whole, 1.5)]
+    normal = float(np.clip(np.median(around) if around.size else np.inf, brain.normal - brain.spread, brain.normal))
     # Normal bright structures are specks and ribbons, so bulk is evidence too.
-    strength *= float(np.clip(volume_ml / 2, 1, 8) ** (1 / 3))
+    bulk = float(np.clip(shapes.depth(whole).max() * image.spacing_mm[0] / _BULKY_MM, 1, 2))
+    strength = (region.level - normal) / brain.spread / _CONVINCING_SPREADS * bulk * min(1, region.steadiness / _STEADY)
     doubts: Doubts = {}
-    if _is_symmetric(brain, image.with_voxels(mask), edge):
+    if region.raised > 1:
+        doubts["unstable"] = (
+            "It is unstable: only its brightest part is outlined, as the rest merges with normal tissue."
+        )
+    if _is_symmetric(brain, image.with_voxels(mask), (region.edge + region.level) / 2):
         doubts["normal_anatomy"] = "The other side of the head looks the same, so this may be normal anatomy."
-    elif scan.info.sequence == "T2" and _is_like_fluid(brain, level):
+    elif scan.info.sequence == "T2" and _is_like_fluid(brain, region.level):
         doubts["normal_anatomy"] = "It is as bright as the ventricles and may be normal fluid. FLAIR tells them apart."
+    method = "the enhancing part only, with its enclosed centre" if scan.info.sequence == "T1c" else _METHOD
+    return Finding(image.with_voxels(whole), strength, method, lambda: region.steadiness, 0.45, doubts)
 
-    def steadiness() -> float:
-        return shapes.dice(mask, _grow(image, seed_kji, edge + 0.25 * (edge - brain.normal)))
 
-    return Finding(image.with_voxels(whole), strength, _METHOD, steadiness, 0.45, doubts)
+def _steady_region(brain: Brain, image: Volume, inside: Mask, seed_ras: Floats) -> _Region | None:
+    """Raises the threshold until the region stops melting away with it, as normal grey matter does."""
+    image, seed_kji = image.with_voxels(np.where(inside, image.voxels, brain.dark)), grid.index_kji(image, seed_ras)
+    lowest = _EDGE_SPREADS * brain.spread
+    level = float(image.voxels[grid.distance_from(image, seed_ras) <= 2.5].max())
+    mask = _grow(image, seed_kji, brain.normal + max(lowest, _EDGE_SHARE * (level - brain.normal)))
+    if not mask.any():
+        return None
+    height = max(lowest, _EDGE_SHARE * (float(np.percentile(image.voxels[mask], 75)) - brain.normal))
+    mask, tried = _grow(image, seed_kji, brain.normal + height), []
+    while mask.any() and len(tried) < 4:
+        higher = _grow(image, seed_kji, brain.normal + 1.25 * height)
+        level = float(np.percentile(image.voxels[mask & (image.voxels >= brain.normal + height)], 75))
+        tried.append(_Region(image, mask, brain.normal + height, level, shapes.dice(mask, higher), len(tried)))
+        if tried[-1].steadiness >= _STEADY:
+            break
+        mask, height = higher, 1.25 * height
+    return max(tried, key=lambda each: each.steadiness, default=None)
 
 
 def _grow(image: Volume, seed_kji: tuple[int, int, int], edge: float) -> Mask:
@@ -112,7 +149,9 @@ def leads(scan: Scan, unenhanced: Scan | None, limit: int) -> list[Lead]:
         before = unenhanced.survey(Brain)
         scale = (brain.normal - brain.dark) / max(before.normal - before.dark, 1e-30)
         expected = (grid.regrid(before.image, brain.image) - before.dark) * scale + brain.dark
-        spreads = spreads.with_voxels((brain.image.voxels - expected) / brain.spread * inside)
+        # Two series seldom share their shading, so only what is also bright counts as enhancing.
+        gain = (brain.image.voxels - expected) / brain.spread * inside
+        spreads = spreads.with_voxels(np.minimum(gain, spreads.voxels + _EDGE_SPREADS))
     kinds = [(1, "enhances" if unenhanced else "brighter than the other side")]
     if scan.info.sequence not in ("FLAIR", "T2", "T1c"):
         kinds.append((-1, "darker than the other side"))
@@ -122,7 +161,9 @@ def leads(scan: Scan, unenhanced: Scan | None, limit: int) -> list[Lead]:
         opposite = brain.mirror_of(signal)
         # The two sides never match to the millimetre. Some of the difference is kept for a lesion across the midline.
         excuse = 0 if opposite is None else 0.8 * np.maximum(ndimage.maximum_filter(opposite, 3), 0)
-        excess = (signal.voxels - excuse - _EDGE_SPREADS) * shapes.erode(inside, 1 if sign > 0 else 2)
+        excess = (signal.voxels - excuse - _EDGE_SPREADS) * shapes.erode(
+            inside, 1 if scan.info.sequence == "FLAIR" else 2
+        )
         reason = reason if opposite is not None or unenhanced else reason.replace("the other side", "normal")
         found += _regions(scan, signal.with_voxels(excess), sign, reason, limit)
     return found

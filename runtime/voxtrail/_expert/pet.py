@@ -20,17 +20,27 @@ _SHARE_OF_CONTRAST = 0.34
 _FLOOD = 2.3
 _CONVINCING_RATIO = 2.5
 _RESOLUTION_MM = 8.0
+_HOTTER = 1.3
+#: A ball 12 mm across, or one and a half times the resolution.
+_UNRESOLVED_ML = 0.9
 _ORGAN_ML = 250
 _METHOD = "40% of the focus' peak, corrected for background"
 
 
 @dataclass(frozen=True)
 class _Focus:
-    mask: Mask
+    #: On the working grid.
+    mask: Volume
     peak: float
     background: float
     #: Its outline stopped short at a valley towards other uptake.
-    held_back: bool
+    held_back: bool = False
+    #: It is little more than the scanner's blur of a point.
+    unresolved: bool = False
+
+    @property
+    def volume_ml(self) -> float:
+        return float(self.mask.voxels.sum()) * self.mask.voxel_ml
 
 
 def _typical_uptake(scan: Scan) -> float:
@@ -45,30 +55,41 @@ def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
     # A large lesion's peak can be far from the edge that was pointed at.
     scores = heights * nearness((np.linalg.norm(peaks_ras - hint.point_ras, axis=1) - 5) / 1.6)
     seeds_ras = [peaks_ras[each] for each in np.argsort(-scores, kind="stable") if not hint.rules_out(peaks_ras[each])]
-    for seed_ras in seeds_ras[:4]:
-        yield _finding(scan, seed_ras)
+    found: list[Volume] = []
+    for seed_ras in seeds_ras[:6]:
+        if (
+            len(found) < 3
+            and not any(mask.value_at(seed_ras) for mask in found)
+            and (focus := _outline(scan, seed_ras))
+        ):
+            found.append(focus.mask)
+            # An organ is never what a near miss meant.
+            if focus.volume_ml < _ORGAN_ML or focus.mask.value_at(hint.point_ras):
+                yield _finding(scan, seed_ras, focus)
 
 
-def _finding(scan: Scan, seed_ras: Floats) -> Finding:
-    image, seed_kji, focus = _outline(scan, seed_ras)
-    volume_ml = float(focus.mask.sum()) * image.voxel_ml
+def _finding(scan: Scan, seed_ras: Floats, focus: _Focus) -> Finding:
     doubts: Doubts = {}
     if focus.held_back:
         doubts["leaked"] = "It runs into neighbouring uptake, and the border between them is a guess."
-    if volume_ml > _ORGAN_ML:
-        doubts["normal_anatomy"] = (
-            "It is as large as an organ, and may be normal uptake in brain, heart, liver or bladder."
+    if focus.unresolved:
+        doubts["tiny"] = (
+            "It is tiny for PET: the outline is mostly blur, so the volume is too high and the SUV too low."
         )
+    if focus.volume_ml > _ORGAN_ML:
+        doubts["normal_anatomy"] = "It is as large as an organ, and may be normal brain, heart, liver or bladder."
 
     def steadiness() -> float:
-        return shapes.dice(focus.mask, _grow(image, seed_kji, shift=0.04).mask)
+        image = focus.mask.with_voxels(grid.onto(scan.volume, focus.mask))
+        other = _grow(image, seed_ras, focus.peak, _smallest_ml(scan), shift=0.04)
+        return shapes.dice(focus.mask.voxels, other.mask.voxels) if other else 0.0
 
-    return Finding(image.with_voxels(focus.mask), _strength(scan, focus), _METHOD, steadiness, 0.3, doubts)
+    return Finding(focus.mask, _strength(scan, focus), _METHOD, steadiness, 0.3, doubts)
 
 
 def _strength(scan: Scan, focus: _Focus) -> float:
     # Noise in air or lung makes large ratios out of nothing.
-    background = max(focus.background, scan.survey(_typical_uptake))
+    background = max(focus.background, 0.7 * scan.survey(_typical_uptake))
     return (focus.peak / background - 1) / (_CONVINCING_RATIO - 1)
 
 
@@ -81,46 +102,46 @@ def _peaks(image: Volume) -> tuple[Floats, Floats]:
     return image.to_ras(peaks_kji[:, ::-1]), values[tuple(peaks_kji.T)].astype(float)
 
 
-def _outline(scan: Scan, seed_ras: Floats) -> tuple[Volume, tuple[int, int, int], _Focus]:
-    """On the finest working grid that holds the focus."""
+def _smallest_ml(scan: Scan) -> float:
+    """Of a focus whose size the series can tell. Large voxels add to the scanner's blur."""
+    return max(_UNRESOLVED_ML, 13 * scan.volume.voxel_ml)
+
+
+def _outline(scan: Scan, seed_ras: Floats) -> _Focus | None:
+    """On the finest working grid that holds the focus. None if the seed is only a ripple on something hotter."""
+    near = scan.volume.around(seed_ras, 2)
+    peak, seed_ras = float(near.voxels.max()), grid.peak_ras(near)
     for reach_mm, step_mm in ((32, 1.5), (70, 2.5), (140, 5.0)):
-        image = grid.patch(scan.volume, seed_ras, reach_mm, step_mm)
-        seed_kji = grid.index_kji(image, seed_ras)
-        focus = _grow(image, seed_kji)
-        if grid.distance_from(image, seed_ras)[focus.mask].max() < reach_mm - _RESOLUTION_MM:
+        focus = _grow(grid.patch(scan.volume, seed_ras, reach_mm, step_mm), seed_ras, peak, _smallest_ml(scan))
+        if not focus or grid.distance_from(focus.mask, seed_ras)[focus.mask.voxels].max() < reach_mm - _RESOLUTION_MM:
             break
-    return image, seed_kji, focus
+    return focus
 
 
-def _grow(image: Volume, seed_kji: tuple[int, int, int], shift: float = 0.0) -> _Focus:
-    values, step_mm = image.voxels, float(image.spacing_mm[0])
-    near = tuple(slice(max(0, at - round(3 / step_mm)), at + round(3 / step_mm) + 1) for at in seed_kji)
-    peak = float(values[near].max())
-    seed_kji = grid.index_kji(
-        image, grid.peak_ras(image.with_voxels(np.where(_box(values.shape, near), values, -np.inf)))
-    )
-    mask = shapes.part_at(values >= 0.75 * peak, seed_kji)
-    mask[seed_kji] = True
-    background, warm_side = _surroundings(values, mask, step_mm)
+def _grow(image: Volume, seed_ras: Floats, peak: float, smallest_ml: float, shift: float = 0.0) -> _Focus | None:
+    """Lowers the threshold in steps, so as to stop before the focus floods into a neighbour."""
+    values, step_mm, seed_kji = image.voxels, float(image.spacing_mm[0]), grid.index_kji(image, seed_ras)
+    last = 0.75 * min(peak, float(image.around(seed_ras, step_mm).voxels.max()))
+    core = mask = shapes.part_at(values >= last, seed_kji)
+    if last <= 0 or values[core].max() > _HOTTER * peak:
+        return None
+    background, warm_side = _surroundings(values, core, step_mm)
     edge = max((_SHARE_OF_PEAK + shift) * peak, background + (_SHARE_OF_CONTRAST + shift) * (peak - background))
-    edge = min(edge, 0.75 * peak)
-    last = 0.75 * peak
-    for threshold in np.geomspace(last, edge, 6)[1:] if edge > 0 else ():
+    edge = min(edge, last)
+    for threshold in np.geomspace(last, edge, 6)[1:]:
         grown = shapes.part_at(values >= threshold, seed_kji)
-        joins_hotter = values[grown].max() > 1.3 * peak
-        if joins_hotter or (grown.sum() > _FLOOD * mask.sum() and (grown.sum() - mask.sum()) * image.voxel_ml > 1):
+        floods = grown.sum() > _FLOOD * mask.sum() and (grown.sum() - mask.sum()) * image.voxel_ml > 1
+        if floods or values[grown].max() > _HOTTER * peak:
             # A blurred edge loses about a tenth of the peak with each millimetre.
             rim = shapes.dilate(mask, max(1.0, 10 * (last - edge) / peak / step_mm)) & (values >= edge)
-            return _Focus(shapes.fill(rim | mask), peak, warm_side, held_back=last > edge + 0.15 * peak)
+            return _Focus(image.with_voxels(shapes.fill(rim | mask)), peak, warm_side, last > edge + 0.15 * peak)
         mask, last = grown, threshold
+    if mask.sum() * image.voxel_ml < smallest_ml and core.sum() < 0.3 * mask.sum():
+        # Blur lowers a small focus' peak and widens its foot, so its true edge lies higher up.
+        mask = shapes.part_at(values >= min(edge + 0.12 * (peak - background), values[core].min()), seed_kji)
+        return _Focus(image.with_voxels(mask), peak, background, unresolved=True)
     whole = _with_weaker_parts(values, mask, step_mm, floor=max(2 * warm_side, 0.08 * peak))
-    return _Focus(shapes.fill(whole), peak, background, held_back=False)
-
-
-def _box(shape: tuple[int, ...], window: tuple[slice, ...]) -> Mask:
-    inside = np.zeros(shape, bool)
-    inside[window] = True
-    return inside
+    return _Focus(image.with_voxels(shapes.fill(whole)), peak, background)
 
 
 def _surroundings(values: Floats, core: Mask, step_mm: float) -> tuple[float, float]:
@@ -141,7 +162,7 @@ def _with_weaker_parts(values: Floats, mask: Mask, step_mm: float, floor: float)
     joined = np.isin(labels, np.unique(labels[mask]))
     if joined.sum() > 6 * mask.sum() or joined.sum() < 1.2 * mask.sum():
         return mask
-    return shapes.close(shapes.fill(joined, planes=1), 1.5 * _RESOLUTION_MM / step_mm)
+    return shapes.close(shapes.fill(joined, planes=1), 2.5 * _RESOLUTION_MM / step_mm)
 
 
 def leads(scan: Scan, ct: Scan | None, limit: int) -> list[Lead]:
@@ -152,18 +173,18 @@ def leads(scan: Scan, ct: Scan | None, limit: int) -> list[Lead]:
     peaks_ras, heights = peaks_ras[heights > typical], heights[heights > typical]
     around = grid.sample(image, peaks_ras[:, None] + 2.5 * _RESOLUTION_MM * shapes.directions(40))
     ratios = heights / np.maximum(np.percentile(around, 60, axis=1), 0.5 * typical)
-    in_lung = ct.survey(Lungs).hold(peaks_ras) if ct else np.zeros(len(heights), bool)
+    in_lung = ct.survey(Lungs).surround(peaks_ras) if ct else np.zeros(len(heights), bool)
     scores = (ratios - 1) * np.sqrt(heights / typical) * np.where(in_lung, 30, 1)
     found: list[Lead] = []
     taken: list[Volume] = []
     for each in [each for each in np.argsort(-scores, kind="stable") if ratios[each] > 1.8][: 4 * limit]:
         if len(found) >= limit + 2 or any(grid.gap_mm(mask, peaks_ras[each]) < 4 for mask in taken):
             continue
-        window, _, focus = _outline(scan, peaks_ras[each])
-        taken.append(grid.to_native(window.with_voxels(focus.mask), scan.volume))
-        values = np.where(taken[-1].voxels, grid.onto(scan.volume, taken[-1]), -np.inf)
-        volume_ml = float(taken[-1].voxels.sum()) * taken[-1].voxel_ml
-        reason = f"{ratios[each]:.1f} times its surroundings" + (", in the lung" if in_lung[each] else "")
-        score = float(scores[each]) * (0.1 if volume_ml > _ORGAN_ML else 1)
-        found.append(Lead(grid.peak_ras(taken[-1].with_voxels(values)), volume_ml, float(values.max()), score, reason))
+        if focus := _outline(scan, peaks_ras[each]):
+            taken.append(mask := grid.to_native(focus.mask, scan.volume))
+            values = mask.with_voxels(np.where(mask.voxels, grid.onto(scan.volume, mask), -np.inf))
+            reason = f"{ratios[each]:.1f} times its surroundings" + (", in or beside the lung" if in_lung[each] else "")
+            score = float(scores[each]) * (0.01 if focus.volume_ml > _ORGAN_ML else 1)
+            volume_ml = float(mask.voxels.sum()) * mask.voxel_ml
+            found.append(Lead(grid.peak_ras(values), volume_ml, float(values.voxels.max()), score, reason))
     return found

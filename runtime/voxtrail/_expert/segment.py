@@ -41,7 +41,7 @@ def segment_at(scan: Scan, hint: Hint) -> Outline:
         steadiness=finding.steadiness(),
         usual_blind_share=finding.usual_blind_share,
     )
-    doubts |= checks.faint(finding.strength) | finding.doubts
+    doubts |= finding.doubts or checks.faint(finding.strength)
     if hint.box and not hint.exclude_ras and kept.voxels.sum() < 0.8 * finding.mask.voxels.sum():
         doubts["cut_off"] = "It goes on beyond the box, and was cut there."
     for other_score, other, other_mask in others:

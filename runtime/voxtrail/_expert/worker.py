@@ -21,6 +21,7 @@ from voxtrail_actions.errors import Refusal
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+_SECRETS = ("_API_KEY", "_AUTH_TOKEN", "VOXTRAIL_TOKEN")
 _SCANS_KEPT = 6
 _IDLE_WORKERS_KEPT = 4
 
@@ -89,11 +90,13 @@ def _time_limit(default_seconds: float) -> float:
 class _Worker:
     def __init__(self) -> None:
         self._owner = os.getpid()
+        # Tools keep the settings that a download needs, and get no key to a model or the gateway.
+        environment = {name: value for name, value in os.environ.items() if not name.upper().endswith(_SECRETS)}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "voxtrail._expert.worker_main"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
             # Ctrl-C must reach only the runtime, which still has a log to seal.
             start_new_session=True,
         )

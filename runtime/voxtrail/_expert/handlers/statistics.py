@@ -85,7 +85,7 @@ def _describe(data: SegmentMeasures, stack: Stack) -> str:
         f"{data.id}: {number(data.volume_ml)} mL, centroid {wording.point(data.centroid_ras)}"
         f"{wording.side_text(data.side)}{across}.",
         *(
-            f"Longest {name} diameter {wording.millimetres(each.mm)} mm, {' to '.join(map(wording.point, each.ends_ras))}."
+            f"Longest {name} diameter {each.mm:.1f} mm, {' to '.join(map(wording.point, each.ends_ras))}."
             for name, each in (("axial", data.longest_axial), ("3D", data.longest_3d))
         ),
         f"On {stack.name}: mean {number(data.mean)}, SD {number(data.sd)}, min {number(data.min)}, "
