@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import JsonValue
 
+from voxtrail import _expert
 from voxtrail._episode.arguments import loggable, loggable_text, parse_action, unknown_action
 from voxtrail._episode.observation import Frame, Observation
 from voxtrail._episode.settings import EpisodeSettings, allowed_actions, known_bindings
@@ -60,6 +61,8 @@ class Episode:
         self.outcome: Outcome | None = None
         self.answer: Answer | None = None
         self._bindings, self._allowed = known_bindings(settings), allowed_actions(settings)
+        if any(model.layer == "expert" for model in self._allowed.values()):
+            _expert.warm_up()
         self._spent = 0
         self._lock = threading.RLock()
         self._owns_slicer = owns_slicer or slicer is None

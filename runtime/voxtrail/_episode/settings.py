@@ -48,10 +48,12 @@ def known_bindings(settings: EpisodeSettings) -> dict[str, ActionBinding]:
 def allowed_actions(settings: EpisodeSettings) -> dict[str, type[Action]]:
     layers = TRACK_LAYERS[settings.track]
     on_track = {name: each.model for name, each in known_bindings(settings).items() if each.model.layer in layers}
-    if settings.allow is None:
-        return on_track
-    if strangers := [name for name in settings.allow if name not in on_track]:
+    if strangers := [name for name in settings.allow or () if name not in on_track]:
         raise VoxtrailError(
             f"{strangers[0]!r} is not an action of the {settings.track} track. Its actions are: {', '.join(on_track)}."
         )
-    return {name: model for name, model in on_track.items() if name in settings.allow or model.layer == "always"}
+    return {
+        name: _expert.as_offered(model)
+        for name, model in on_track.items()
+        if settings.allow is None or name in settings.allow or model.layer == "always"
+    }
