@@ -31,17 +31,13 @@ class Truth(Value):
         if not mask.voxels.any():
             raise VoxtrailError("Its truth mask is empty.")
         volume = series.load()
-        truth = cls(
+        return cls(
             series=series.info.id,
             space=series.info.space,
             centre_ras=as_vector(volume.to_ras(np.subtract(volume.size_ijk, 1) / 2)),
             mask_base64=base64.b64encode(encode_mask(mask)).decode(),
             extra=extra or {},
         )
-        filled = crop_to_mask(mask)
-        if not volume.contains(filled.to_ras(np.subtract(filled.size_ijk, 1) / 2)):
-            raise VoxtrailError(f"Its truth mask lies outside series {series.info.id}, which it should belong to.")
-        return truth
 
     @cached_property
     def mask(self) -> Volume | None:

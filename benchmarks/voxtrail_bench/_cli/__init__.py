@@ -1,7 +1,7 @@
 """`voxtrail bench`"""
 
 from voxtrail._cli._shared import new_app
-from voxtrail_bench._cli import run, scoring, suites
+from voxtrail_bench._cli import run, scoring, speed, suites
 
 app = new_app()
 
@@ -17,3 +17,4 @@ app.command("report")(scoring.report)
 app.command("compare")(scoring.compare)
 app.command("baseline")(suites.baseline)
 app.command("export")(suites.export)
+app.command("speed")(speed.speed)

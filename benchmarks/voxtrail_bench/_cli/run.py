@@ -111,14 +111,15 @@ def run(
         repeats=repeats,
         slicer=slicer,
     )
-    _check_usage(settings)
+    _check_usage(settings, workers)
     _check_sharing(settings, workers, ray)
     pace = Pace(workers or 1, cost_cap, requests_per_minute, retry_failed)
     _, stopped = run_suite(settings, out, pace, None if ray is None else on_cluster(ray, workers))
     _conclude(out, stopped, as_json=as_json)
 
 
-def _check_usage(settings: "RunSettings") -> None:
+def _check_usage(settings: "RunSettings", workers: int) -> None:
+    from voxtrail._slicer import is_attached
     from voxtrail_bench._running.settings import HUMAN
 
     special = "--answers" if settings.answers else "--montage" if settings.montage else None
@@ -129,6 +130,10 @@ def _check_usage(settings: "RunSettings") -> None:
         (special and (settings.protocol or settings.allow), f"{special} takes neither --protocol nor --allow."),
         (not has_model and (settings.blind or settings.montage), "--blind and --montage need a model."),
         (settings.model == HUMAN and settings.protocol, "A person reads with the standard protocol only."),
+        (
+            workers > 1 and is_attached(settings.slicer),
+            "A running bridge serves one episode at a time: use one worker.",
+        ),
     ):
         if mistaken:
             raise typer.BadParameter(message)

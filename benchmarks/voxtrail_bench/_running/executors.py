@@ -51,8 +51,7 @@ class Threads:
     """Workers mostly wait for a model or for their own Slicer process, so threads are enough."""
 
     def __init__(self, settings: RunSettings, suite: Suite[Any], model: Model | None, workers: int) -> None:
-        # A URL names one running Slicer, which serves one episode at a time.
-        self.capacity = 1 if "://" in (settings.slicer or "") else workers
+        self.capacity = workers
         self._cancel = threading.Event()
         self._threads = ThreadPoolExecutor(self.capacity, thread_name_prefix="bench")
         self._idle: LifoQueue[Worker] = LifoQueue()

@@ -25,7 +25,7 @@ def plan_run(settings: RunSettings, suite: Suite[Any], model: Model | None) -> P
     if settings.answers is not None:
         from voxtrail_bench._open_track.answers import check_answers
 
-        check_answers(settings.answers, suite, cases)
+        check_answers(settings.answers, suite.cases())
     return Plan(
         conditions=settings.conditions(suite.options, model),
         cases=tuple(cases),

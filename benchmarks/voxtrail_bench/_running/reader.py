@@ -11,20 +11,23 @@ from voxtrail._episode import Episode, EpisodeSettings
 from voxtrail._errors import VoxtrailError
 from voxtrail._slicer import Slicer
 from voxtrail._study import Study
+from voxtrail_actions.task import Task
 from voxtrail_audit._reader_entries import ReaderInfo
 from voxtrail_bench._running.folder import INTERRUPTED
-from voxtrail_bench._running.settings import RunSettings
+from voxtrail_bench._running.settings import Form, RunSettings
 from voxtrail_bench._suite import Case, Opened
 
 
-def episode_settings(run: RunSettings, case: Case, opened: Opened) -> EpisodeSettings:
-    """The case's task, in the run's form and under its conditions."""
+def task_of(case: Case, opened: Opened, form: Form) -> Task:
     questions = case.task.questions
-    if run.form == "open":
+    if form == "open":
         questions = tuple(question.model_copy(update={"options": ()}) for question in questions)
     instructions = " ".join(filter(None, [case.task.instructions, opened.instructions]))
-    task = case.task.model_copy(update={"questions": questions, "instructions": instructions})
-    return EpisodeSettings(task, run.track, run.allow, run.protocol, run.budget, case.id)
+    return case.task.model_copy(update={"questions": questions, "instructions": instructions})
+
+
+def episode_settings(run: RunSettings, case: Case, opened: Opened) -> EpisodeSettings:
+    return EpisodeSettings(task_of(case, opened, run.form), run.track, run.allow, run.protocol, run.budget, case.id)
 
 
 @dataclass(frozen=True)

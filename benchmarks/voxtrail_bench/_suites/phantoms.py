@@ -1,5 +1,6 @@
 """Any number of seeded cases whose every answer can be read from the images."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any
@@ -11,6 +12,7 @@ from voxtrail_actions.base import Value
 from voxtrail_actions.task import Question, Task
 from voxtrail_bench._suite import Case, Opened, Suite
 from voxtrail_bench._suites import wordings
+from voxtrail_bench._suites.mask_truth import where_to_mark
 from voxtrail_bench._suites.wordings import NO_TUMOUR
 from voxtrail_bench._truth import Truth
 
@@ -21,7 +23,7 @@ _HEALTHY_EVERY = 5
 _BRAIN_SIZES_MM = {"under 30 mm": (21, 26), "over 30 mm": (35, 41)}
 _LUNG_SIZES_MM = {"under 25 mm": (17, 21), "over 25 mm": (30, 34)}
 _GROWTH = {"grown": 1.35, "stable": 1.0, "shrunk": 0.7}
-_EVIDENCE = "If there is a tumour, mark it and cite that evidence first."
+_EVIDENCE = "If there is a tumour, give its place as your main evidence."
 
 
 class PhantomOptions(Value):
@@ -36,29 +38,28 @@ class _Phantoms(Suite[PhantomOptions]):
     options_type = PhantomOptions
     questions: tuple[Question, ...]
 
+    @abstractmethod
     def draw(self, random: Random) -> tuple[dict[str, str], dict[str, JsonValue]]:
         """A tumour's labels, and the arguments that make it."""
-        raise NotImplementedError
 
-    def make(self, **arguments: Any) -> Phantom:
-        raise NotImplementedError
+    @abstractmethod
+    def make(self, **arguments: Any) -> Phantom: ...
 
     def cases(self) -> Sequence[Case]:
         questions, instructions = self.questions, _EVIDENCE
         if self.options.follow_up:
             change = Question(id="growth", text="How has the tumour changed?", options=(*_GROWTH, NO_TUMOUR))
             questions = (*questions, change)
-            instructions = f"There are two visits. Answer and mark on the first, except for the change. {_EVIDENCE}"
+            instructions = f"There are two visits. All but the change is asked of the first. {_EVIDENCE}"
         task = Task(questions=questions, instructions=instructions)
         return [self._case(number, task) for number in range(self.source.limit or _DEFAULT_CASES)]
 
     def open(self, case: Case) -> Opened:
         phantom = self.make(coarse=self.options.coarse, **case.extra)
         study = phantom.study()
-        if phantom.lesion is None:
-            return Opened(study, Truth(tumour=False))
         opening = next(series for series in study.series if series.info.id == study.opening)
-        return Opened(study, Truth.of_mask(phantom.lesion.mask, opening))
+        truth = Truth.of_mask(phantom.lesion.mask, opening) if phantom.lesion else Truth(tumour=False)
+        return Opened(study, truth, where_to_mark(opening) if self.options.follow_up else "")
 
     def _case(self, number: int, task: Task) -> Case:
         stream = f"{self.source.name} {self.options.seed}"
