@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from voxtrail._episode import Episode, EpisodeSettings, Observation
 from voxtrail._errors import VoxtrailError
+from voxtrail._rerun import require_same_study
 from voxtrail._slicer import start_slicer
 from voxtrail._studies import open_study
-from voxtrail._study import Study
 from voxtrail_actions.base import PLANE_AXIS, Vector
 from voxtrail_actions.frames import Tile
 from voxtrail_actions.state import Evidence
@@ -20,14 +20,6 @@ from voxtrail_audit._replay.view import Stack, Stacks
 _MOST_STACKS = 4
 _SLICES_EACH_WAY = 12
 _LEAST_REACH_MM = 15
-
-
-def is_study_of(trajectory: Trajectory, study: Study) -> bool:
-    """The same series, and the same voxels and geometry in each that the reader opened."""
-    if [(info.id, info.size) for info in trajectory.header.series] != [(s.info.id, s.info.size) for s in study.series]:
-        return False
-    opened = (series for series in study.series if series.info.id in trajectory.series)
-    return all(series.load().fingerprint == trajectory.series[series.info.id].fingerprint for series in opened)
 
 
 def show_like(episode: Episode, tile: Tile, point_ras: Vector, field_mm: float | None) -> Observation:
@@ -53,8 +45,7 @@ def _window_arguments(tile: Tile) -> dict[str, object]:
 def draw_stacks(trajectory: Trajectory, study_path: Path, slicer_host: str | None) -> Stacks:
     """Slices around the evidence, drawn by Slicer in an episode that is thrown away."""
     study = open_study(study_path)
-    if not is_study_of(trajectory, study):
-        raise VoxtrailError(f"{study_path} is not the study that this trajectory read: its series or voxels differ.")
+    require_same_study(trajectory, study)
     stacks, pngs = [], dict[str, bytes]()
     with (
         TemporaryDirectory() as scratch,

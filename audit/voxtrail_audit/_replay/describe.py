@@ -85,7 +85,7 @@ def _warnings(trajectory: Trajectory, story: Story, checks: Checks) -> tuple[str
     warnings = [flag.message for flag in checks.flags]
     if trajectory.frames and len(_unsent(trajectory)) == len(trajectory.frames):
         warnings.append("No image was ever sent to the model: it worked from text alone.")
-    if trajectory.turns and (by_hand := sum(action.actor == "person" for action in trajectory.actions)):
+    if 0 < (by_hand := sum(action.actor == "person" for action in trajectory.actions)) < len(trajectory.actions):
         warnings.append(f"A person took {by_hand} of the {len(trajectory.actions)} steps.")
     for name, entry in trajectory.series.items():
         warnings += [f"{series_label(name, story.series)}: {warning}" for warning in entry.series.warnings]

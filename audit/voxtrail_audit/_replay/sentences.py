@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from voxtrail_actions.series import SeriesInfo
 from voxtrail_audit._entries import ActionEntry
 from voxtrail_audit._replay.words import (
-    figure,
     frame_subject,
     listed,
     measurement_words,
+    quantity,
     series_label,
+    statistics_words,
     window_words,
 )
 
@@ -91,11 +92,12 @@ def _worked_out(action: ActionEntry, series: Mapping[str, SeriesInfo]) -> str | 
     moving, fixed = (series_label(str(arguments.get(role)), series) for role in ("moving", "fixed"))
     match action.name, action.data:
         case "locate", {"value": int() | float() as value, "unit": str(unit), "series": str(read)}:
-            return f"Read {figure(value)} {unit} at a point on the {series_label(read, series)}"
+            return f"Read {quantity('', value, unit)} at a point on the {series_label(read, series)}"
         case "find_candidates", {"marks": list(marks), "series": str(searched)}:
             return f"Searched the {series_label(searched, series)} for possible lesions: {len(marks) or 'none'} found"
         case "segment_statistics", {"id": str(measured), "volume_ml": int() | float() as volume_ml}:
-            return f"Measured outline {measured}: {figure(volume_ml)} mL"
+            measures = [quantity("", volume_ml, "mL"), *statistics_words(action.data)]
+            return f"Measured outline {measured}: {', '.join(measures)}"
         case "register", _:
             return f"Aligned the {moving} to the {fixed}"
         case "subtract", _:

@@ -2,6 +2,7 @@
 
 import json
 
+from voxtrail_actions.expert import SegmentStatistics
 from voxtrail_actions.frames import FrameInfo
 from voxtrail_actions.series import SeriesInfo
 from voxtrail_actions.task import Outcome
@@ -11,7 +12,7 @@ from voxtrail_audit._records import Record
 from voxtrail_audit._replay.figures import key_figure, locators, pointed_figures
 from voxtrail_audit._replay.sentences import sentence
 from voxtrail_audit._replay.view import AnsweredQuestion, Conclusion, EvidenceCard, Image, Remark, Standing, Step
-from voxtrail_audit._replay.words import evidence_facts, evidence_title, frame_caption
+from voxtrail_audit._replay.words import evidence_facts, evidence_title, frame_caption, statistics_words
 
 ENDINGS: dict[Outcome | None, str] = {
     None: "The record stops before any answer.",
@@ -90,13 +91,15 @@ class Story:
         reasons = {withdrawn: _reason(action) for action in self.actions for withdrawn in action.retracted}
         standings: dict[str, Standing] = {name: "main" if name == cited[0] else "cited" for name in cited}
         standings.update(dict.fromkeys(reasons, "retracted"))
+        measuring = (action.data for action in self.actions if action.ok and action.name == SegmentStatistics.name)
+        statistics = {str(data.get("id")): statistics_words(data) for data in measuring}
         cards = [
             EvidenceCard(
                 id=made.id,
                 kind=made.kind,
                 title=evidence_title(made),
                 note=made.note,
-                facts=evidence_facts(made, self.series),
+                facts=(*evidence_facts(made, self.series), *statistics.get(made.id, ())),
                 warnings=made.warnings,
                 actor=action.actor,
                 step=number,

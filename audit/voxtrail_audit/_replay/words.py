@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from pydantic import JsonValue
+
 from voxtrail_actions.base import Plane
 from voxtrail_actions.frames import FrameInfo, Tile, Window
 from voxtrail_actions.series import SeriesInfo
@@ -16,16 +18,14 @@ PLANE_ENDS: dict[Plane, tuple[str, str]] = {
 _KIND_WORDS = {"bookmark": "Marked", "distance": "Distance", "angle": "Angle", "region": "Region", "mask": "Outline"}
 _SIDE_WORDS = {"left": "patient's left", "right": "patient's right", "midline": "midline"}
 _MEASURES = {
-    "mm": "{} mm",
-    "pixels": "{} pixels",
-    "degrees": "{}°",
-    "radius_mm": "radius {} mm",
-    "radius_pixels": "radius {} pixels",
-    "volume_ml": "{} mL",
-    "area_mm2": "{} mm²",
-    "area_pixels": "{} square pixels",
-    "longest_axial_mm": "longest axial diameter {} mm",
-    "longest_3d_mm": "longest diameter {} mm",
+    "mm": ("", "mm"),
+    "pixels": ("", "pixels"),
+    "degrees": ("", "degrees"),
+    "radius_mm": ("radius", "mm"),
+    "radius_pixels": ("radius", "pixels"),
+    "volume_ml": ("", "mL"),
+    "area_mm2": ("", "mm²"),
+    "area_pixels": ("", "square pixels"),
 }
 _VOXEL_VALUES = {"max": "maximum", "mean": "mean", "min": "minimum"}
 
@@ -91,11 +91,26 @@ def evidence_title(evidence: Evidence) -> str:
     return kind if evidence.label.lower() in ("", evidence.kind, kind.lower()) else f"{kind}: {evidence.label}"
 
 
+def quantity(name: str, value: float, unit: str | None) -> str:
+    """A line never breaks between a figure and its unit."""
+    return f"{name} {figure(value)}\N{NO-BREAK SPACE}{unit or ''}".strip()
+
+
 def measurement_words(evidence: Evidence) -> list[str]:
     measured = evidence.measurements
-    unit = f" {evidence.unit}" if evidence.unit else ""
-    values = [f"{word} {figure(measured[name])}{unit}" for name, word in _VOXEL_VALUES.items() if name in measured]
-    return [*(form.format(figure(measured[name])) for name, form in _MEASURES.items() if name in measured), *values]
+    sizes = [quantity(word, measured[name], unit) for name, (word, unit) in _MEASURES.items() if name in measured]
+    values = [quantity(word, measured[name], evidence.unit) for name, word in _VOXEL_VALUES.items() if name in measured]
+    return [*values, *sizes]
+
+
+def statistics_words(data: Mapping[str, JsonValue]) -> list[str]:
+    """What `segment_statistics` adds to a mask's volume."""
+    words = []
+    if isinstance(axial := data.get("longest_axial"), dict) and isinstance(mm := axial.get("mm"), int | float):
+        words.append(quantity("longest axial diameter", mm, "mm"))
+    if isinstance(uptake := data.get("uptake"), dict) and isinstance(suv := uptake.get("suv_max"), int | float):
+        words.append(quantity("SUVmax", suv, None))
+    return words
 
 
 def evidence_facts(evidence: Evidence, series: Mapping[str, SeriesInfo]) -> tuple[str, ...]:

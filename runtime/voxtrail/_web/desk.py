@@ -69,6 +69,10 @@ class Desk:
         #: The id of the record that is being reviewed.
         self.origin = origin
         self.notice = ""
+        #: How many of its first steps rebuild that record's viewer.
+        self.inherited = 0
+        #: Whether a benchmark has another case after this one.
+        self.has_next = False
         self._on_answer = on_answer
         self._acting = False
         self._follower = Follower(hosted.episode.directory)
@@ -113,6 +117,7 @@ class Desk:
             story = self._follower.caught_up()
             self._revision += 1
             steps = story.steps[after:]
+            proposal = proposal_of(request, story) if request else None
             paused = self.copilot and self.copilot.out_of_rounds
             return DeskView(
                 revision=self._revision,
@@ -124,7 +129,7 @@ class Desk:
                 images={frame: story.images[frame] for step in steps for frame in step.returned},
                 closing=tuple(story.remarks),
                 evidence=story.evidence(),
-                screen=screen_of(story),
+                screen=screen_of(story, proposal.pointed if proposal else ()),
                 state=story.actions[-1].state if story.actions else None,
                 actions_left=self.hosted.actions_left,
                 copilot=self.copilot
@@ -132,7 +137,7 @@ class Desk:
                     working=working,
                     stopping=working and self.copilot.stopping,
                     asks_first=self.copilot.asks_first,
-                    proposal=proposal_of(request, story) if request else None,
+                    proposal=proposal,
                 ),
                 notice=f"The model paused after {ROUNDS_PER_TURN} turns." if paused else self.notice,
                 conclusion=story.conclusion() if over else None,

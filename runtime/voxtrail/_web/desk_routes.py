@@ -42,6 +42,8 @@ class DeskBrief(Value):
     #: This desk's own record, if it is among the gateway's, and the one under review.
     record: str | None
     origin: str | None
+    inherited: int
+    has_next: bool
 
 
 def _brief(room: Room, desk: Desk) -> DeskBrief:
@@ -55,6 +57,8 @@ def _brief(room: Room, desk: Desk) -> DeskBrief:
         actions=tuple(describe_actions(hosted.actions)),
         record=room.archive.id_of(hosted.directory),
         origin=desk.origin,
+        inherited=desk.inherited,
+        has_next=desk.has_next,
     )
 
 
@@ -111,6 +115,7 @@ def take_waiting_case(asked: Person, room: TheRoom) -> DeskBrief:
             episodes, title = room.gateway.episodes, f"Case {case.number} of {room.queue_length}"
             hosted = episodes.open(case.study, case.settings, reader=asked.person, actor="person", directory=case.out)
             case.desk = room.add(Desk(hosted, "queued", title=title, person=asked.person))
+            case.desk.has_next = case.number != room.queue_length
     return _brief(room, case.desk)
 
 

@@ -44,11 +44,14 @@ def _answer_lines(arguments: JsonValue, story: Story) -> tuple[str, ...]:
         answer = SubmitAnswer.model_validate(arguments)
     except ValidationError:
         return _argument_lines(arguments, story, drawn=False)
-    choices = {
-        asked.id: dict(zip(ascii_uppercase, asked.options, strict=False)) for asked in story.header.task.questions
-    }
-    lines = [choices.get(asked, {}).get(given.strip().upper(), given) for asked, given in answer.answers.items()]
+    options = {asked.id: asked.options for asked in story.header.task.questions}
+    lines = [_spelt_out(given, options.get(asked, ())) for asked, given in answer.answers.items()]
     return tuple(filter(None, [*(["It cannot tell."] if answer.abstain else lines), answer.rationale]))
+
+
+def _spelt_out(given: str, options: tuple[str, ...]) -> str:
+    by_letter = dict(zip(ascii_uppercase, options, strict=False))
+    return given if given in options else by_letter.get(given.strip(" ().:").upper(), given)
 
 
 def _argument_lines(arguments: JsonValue, story: Story, *, drawn: bool) -> tuple[str, ...]:

@@ -8,13 +8,15 @@ from voxtrail._errors import VoxtrailError
 from voxtrail._gateway.errors import Conflict, NotFound, Unusable
 from voxtrail._gateway.hosted import HostedEpisode
 from voxtrail._logging import get_logger
-from voxtrail._revisit import is_study_of, show_like
+from voxtrail._rerun import Reenactment, require_same_study
+from voxtrail._rerun.fork import fork_point
+from voxtrail._revisit import show_like
 from voxtrail._study import Study
 from voxtrail._web.desk import Desk
 from voxtrail._web.room import Room
 from voxtrail_actions.evidence import SubmitAnswer
 from voxtrail_audit import Trajectory, TrajectoryError, read_trajectory
-from voxtrail_audit._entries import ActionEntry, Parent
+from voxtrail_audit._entries import ActionEntry
 from voxtrail_audit._reviews import NotReviewable, OwnAnswer, add_review, read_reviews, require_reviewable
 
 _log = get_logger(__name__)
@@ -31,10 +33,10 @@ def find_study(room: Room, trajectory: Trajectory) -> Study:
         try:
             if [info.size for info in catalog.series(study_id)] == sizes:
                 study = catalog.open(study_id)
-                if is_study_of(trajectory, study):
-                    return study
+                require_same_study(trajectory, study)
+                return study
         except VoxtrailError as error:
-            _log.warning("a study was passed over", study=study_id, error=str(error))
+            _log.debug("a study was passed over", study=study_id, error=str(error))
     raise NotFound("None of this gateway's studies is the one that was read. Ask its operator to add it to --studies.")
 
 
@@ -42,62 +44,42 @@ def _title(room: Room, trajectory: Trajectory) -> str:
     return room.case_name(trajectory.header.case) or "Study reading"
 
 
-class _Repeater:
-    """Performs a trajectory's actions again, going on with its own masks and transforms."""
-
-    def __init__(self, trajectory: Trajectory) -> None:
-        self._trajectory = trajectory
-        self._repeating: ActionEntry | None = None
-
-    def settle(self, name: str, blob: bytes) -> bytes:
-        stored = self._repeating.blobs.get(name) if self._repeating else None
-        return self._trajectory.blob(stored) if stored else blob
-
-    def repeat(self, hosted: HostedEpisode, step: int) -> str:
-        """Gives a notice if the viewer is not exactly as it was."""
-        actions = self._trajectory.actions[:step]
-        if self._trajectory.header.protocol is not None:
-            if tiles := [tile for action in actions for frame in action.frames for tile in frame.tiles[:1]]:
-                tile, rect = tiles[-1], tiles[-1].rect
-                show_like(hosted.episode, tile, tile.to_ras(rect.x + rect.width / 2, rect.y + rect.height / 2), None)
-            return (
-                "This reading used other actions than the standard ones, so its marks and outlines are not drawn here."
-            )
-        notice = ""
-        try:
-            for number, action in enumerate(actions, 1):
-                if not action.ok or action.name == SubmitAnswer.name:
-                    continue
-                self._repeating = action
-                seen = hosted.perform(action.name, action.arguments, actor="program")
-                if not seen.ok:
-                    return f"Step {number} could not be repeated, so the viewer is as it was before it. {seen.text}"
-                if [frame.info.pixels_sha256 for frame in seen.frames] != [f.pixels_sha256 for f in action.frames]:
-                    notice = notice or f"From step {number} on, the pictures differ from those that the reader saw."
-        finally:
-            self._repeating = None
-        return notice
-
-
 def take_over(room: Room, record_id: str, step: int, reviewer: str) -> Desk:
     trajectory = room.archive.read(record_id)
     if trajectory.verification.status == "corrupt":
         raise Conflict("This record is corrupt, so its steps cannot be trusted to rebuild the viewer.")
-    records = [record for record in trajectory.records if record.entry.kind == "action"]
-    if not 1 <= step <= len(records):
-        raise Unusable(f"This reading has {len(records)} steps.")
-    header, repeater = trajectory.header, _Repeater(trajectory)
+    if not 1 <= step <= len(trajectory.actions):
+        raise Unusable(f"This reading has {len(trajectory.actions)} steps.")
+    # The step that ended the reading left the viewer as it was.
+    if step == len(trajectory.actions) and _ended_it(trajectory.actions[-1]):
+        step -= 1
+    header, again = trajectory.header, Reenactment(trajectory)
     hosted = room.gateway.episodes.open(
         find_study(room, trajectory),
         EpisodeSettings(header.task, track="tools", case=header.case, sheet_px=header.sheet_px),
         reader=reviewer,
         actor="person",
-        parent=Parent(line_sha256=records[step - 1].line_sha256, step=step),
-        settle=repeater.settle,
+        parent=fork_point(trajectory, step),
+        settle=again.settle,
     )
     desk = Desk(hosted, "take_over", title=_title(room, trajectory), person=reviewer, origin=record_id)
-    desk.notice = repeater.repeat(hosted, step)
+    if header.protocol is not None:
+        _show_last_view(hosted, trajectory.actions[:step])
+        desk.notice = "That reading used other actions than the standard ones, so its evidence is not drawn here."
+    elif difference := again.perform(hosted.episode, step):
+        desk.notice = f"Step {difference.step} came out differently here: {difference.details[0]}."
+    desk.inherited = len(read_trajectory(hosted.directory).actions)
     return desk
+
+
+def _ended_it(action: ActionEntry) -> bool:
+    return action.error.code == "infrastructure" if action.error else action.name == SubmitAnswer.name
+
+
+def _show_last_view(hosted: HostedEpisode, actions: list[ActionEntry]) -> None:
+    if tiles := [tile for action in actions for frame in action.frames for tile in frame.tiles[:1]]:
+        tile, rect = tiles[-1], tiles[-1].rect
+        show_like(hosted.episode, tile, tile.to_ras(rect.x + rect.width / 2, rect.y + rect.height / 2), None)
 
 
 def read_first(room: Room, record_id: str, reviewer: str) -> Desk:

@@ -2,10 +2,11 @@
 
 from voxtrail_actions.base import PLANE_AXIS, Value, Vector
 from voxtrail_actions.frames import FrameInfo, Tile
+from voxtrail_actions.primitive import Locate
 from voxtrail_actions.state import Evidence
 from voxtrail_audit._entries import ActionEntry
 from voxtrail_audit._replay.story import Story
-from voxtrail_audit._replay.view import Image, Shape
+from voxtrail_audit._replay.view import Figure, Image, Shape
 
 _ROUNDING_MM = 0.01
 
@@ -14,18 +15,29 @@ class Screen(Value):
     frame: FrameInfo
     image: Image
     shapes: tuple[Shape, ...]
+    #: Set if this is a picture of evidence, which leaves the viewer elsewhere: where to go on from.
+    anchor_ras: Vector | None
 
 
-def screen_of(story: Story) -> Screen | None:
-    frame = next((action.frames[-1] for action in reversed(story.actions) if _changes_screen(action)), None)
-    if frame is None:
+def screen_of(story: Story, proposed: tuple[Figure, ...]) -> Screen | None:
+    """`proposed` is where a call that awaits approval points."""
+    shown = next((action for action in reversed(story.actions) if _changes_screen(action)), None)
+    if shown is None:
         return None
+    frame = shown.frames[-1]
     retracted = {name for action in story.actions for name in action.retracted}
     made = (piece for action in story.actions for piece in action.evidence)
     # Slicer outlines the masks itself.
     drawn = [piece for piece in made if piece.id not in retracted and piece.kind != "mask"]
-    shapes = (_shape(piece, tile, story) for tile in frame.tiles for piece in drawn if piece.space == tile.space)
-    return Screen(frame=frame, image=story.images[frame.id], shapes=tuple(shape for shape in shapes if shape))
+    shapes = [_shape(piece, tile, story) for tile in frame.tiles for piece in drawn if piece.space == tile.space]
+    just_pointed = story.steps[-1].pointed if story.actions[-1].name == Locate.name else ()
+    shapes += [shape for figure in (*proposed, *just_pointed) if figure.frame == frame.id for shape in figure.shapes]
+    return Screen(
+        frame=frame,
+        image=story.images[frame.id],
+        shapes=tuple(filter(None, shapes)),
+        anchor_ras=shown.evidence[0].point_ras if shown.evidence else None,
+    )
 
 
 def _changes_screen(action: ActionEntry) -> bool:

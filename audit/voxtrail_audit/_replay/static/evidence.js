@@ -3,6 +3,8 @@ import { fill, h, onWheelSteps, section } from "./dom.js";
 import { figurePicture, picture } from "./picture.js";
 import { warningList } from "./summary.js";
 
+/** print.css hides the rest, to keep a report to two pages. */
+const CARDS_PRINTED = 8;
 const STANDING_WORDS = { main: "Main evidence", cited: "Cited", uncited: "Not cited", retracted: "Retracted" };
 
 function evidenceCard(card, view) {
@@ -28,7 +30,12 @@ function evidenceCard(card, view) {
 
 export function evidenceCards(view) {
   const cards = view.replay.evidence.map((card) => evidenceCard(card, view));
-  return section("evidence", "Evidence", cards.length ? h("div.cards", cards) : h("p.quiet", "None was recorded."));
+  return section(
+    "evidence",
+    "Evidence",
+    cards.length ? h("div.cards", cards) : h("p.quiet", "None was recorded."),
+    cards.length > CARDS_PRINTED && h("p.print-only", `The replay holds ${cards.length - CARDS_PRINTED} more.`),
+  );
 }
 
 function stack({ evidence, slices, centre }, view) {

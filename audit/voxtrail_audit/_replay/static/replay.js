@@ -50,35 +50,33 @@ export function replayTools(sources) {
   );
 }
 
-function followLinks(timelines) {
-  const follow = (hash) => {
-    const side = LINK_PREFIXES.findIndex((prefix) => hash.startsWith(prefix));
-    const number = Number(hash.slice(LINK_PREFIXES[side]?.length));
-    if (Number.isInteger(number)) timelines[side]?.choose(number);
-  };
-  window.addEventListener("hashchange", () => follow(location.hash));
-  // A link to the step already in the address changes no hash.
-  document.addEventListener("click", (event) => {
-    if (event.target.closest("a")?.getAttribute("href") === location.hash) follow(location.hash);
-  });
-  follow(location.hash);
-}
-
-function followKeys(timelines) {
+/** The arrow keys move the timeline that was last linked to, clicked or focused. */
+function followLinksAndKeys(timelines) {
   let active = timelines[0];
-  for (const timeline of timelines) {
-    for (const type of ["pointerdown", "focusin"]) {
-      timeline.element.addEventListener(type, () => {
-        active = timeline;
-      });
-    }
-  }
+  const follow = () => {
+    const side = LINK_PREFIXES.findIndex((prefix) => location.hash.startsWith(prefix));
+    const number = Number(location.hash.slice(LINK_PREFIXES[side]?.length));
+    if (!timelines[side] || !Number.isInteger(number)) return;
+    active = timelines[side];
+    active.choose(number);
+  };
+  const activate = ({ target }) => {
+    active = timelines.find(({ element }) => element.contains(target)) ?? active;
+  };
+  window.addEventListener("hashchange", follow);
+  document.addEventListener("focusin", activate);
+  document.addEventListener("click", (event) => {
+    activate(event);
+    // A link to the step already in the address changes no hash.
+    if (event.target.closest("a")?.getAttribute("href") === location.hash) follow();
+  });
   document.addEventListener("keydown", (event) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!move || isTaken(event) || document.querySelector("dialog[open]")) return;
     event.preventDefault();
     active.choose(active.current + move);
   });
+  follow();
 }
 
 /**
@@ -103,7 +101,6 @@ export function showReplays(parent, sources) {
       ),
     ),
   );
-  followLinks(timelines);
-  followKeys(timelines);
+  followLinksAndKeys(timelines);
   if (location.hash === "#review") document.querySelector("section.review")?.scrollIntoView();
 }

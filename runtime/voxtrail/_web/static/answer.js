@@ -40,11 +40,7 @@ function questionControl({ id, text, options }, number) {
     h("legend", text),
     ...options.map((option, at) => h("label.toggle", radios[at], option)),
   );
-  // By letter: an option's own text could be another option's letter.
-  const read = () => {
-    const at = radios.findIndex((radio) => radio.checked);
-    return at < 0 ? "" : String.fromCharCode(65 + at);
-  };
+  const read = () => options[radios.findIndex((radio) => radio.checked)] ?? "";
   return { id, element, read };
 }
 

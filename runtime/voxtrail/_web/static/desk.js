@@ -61,14 +61,14 @@ function closeButton(session) {
   return element;
 }
 
-function ending({ brief: { mode, record, origin }, view: { conclusion } }) {
+function ending({ brief: { mode, record, origin, has_next }, view: { conclusion } }) {
   const link = (href, text) => h("a.onward", { href }, text);
   return [
     h("h2", "Saved and sealed"),
     conclusionBlock(conclusion),
     h(
       "p.buttons",
-      mode === "queued" && link("./", "Next case"),
+      mode === "queued" && (has_next ? link("./", "Next case") : "That was the last case. Thank you."),
       origin && link(recordAddress(origin), mode === "own_answer" ? "Now show the other reading" : "Go to the review"),
       record && h("a", { href: recordAddress(record) }, "Replay this reading"),
     ),

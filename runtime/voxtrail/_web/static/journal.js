@@ -11,8 +11,8 @@ function entry(step, session) {
   const figure = step.returned.length ? { frame: step.returned.at(-1) } : step.pointed[0];
   const open = () => enlarge(figurePicture(session.pictures, figure), session.images[figure.frame].caption);
   const attributes = { type: "button", "aria-label": `Enlarge step ${step.number}`, onclick: open };
-  const repeated = step.actor === "program" && session.brief.mode === "take_over";
-  const who = step.actor === "person" ? "You" : repeated ? "Repeated" : ACTOR_WORDS[step.actor];
+  const own = step.actor === "person" ? "You" : ACTOR_WORDS[step.actor];
+  const who = step.number <= session.brief.inherited ? "The earlier reader" : own;
   return h(
     `li.entry.${step.actor}.${stepTone(step)}`,
     { "data-step": step.number },

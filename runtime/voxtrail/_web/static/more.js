@@ -29,7 +29,7 @@ function argumentControl(name, schema, required, view) {
   const numeric = ["number", "integer"].includes(schema.type);
   if (!choices && !numeric && schema.type !== "string") return null;
   const input = choices
-    ? select([["", ""], ...choices], { required })
+    ? select([["", required ? "" : "As it is now"], ...choices], { required })
     : h("input", { required, placeholder: schema.default, type: numeric && "number", step: numeric && "any" });
   const read = () => (input.value === "" ? undefined : numeric ? input.valueAsNumber : input.value);
   return { element: field(spaced(name), input, schema.description), read };

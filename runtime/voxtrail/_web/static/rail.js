@@ -17,9 +17,12 @@ function railGroups(session, viewport, tools) {
   const shown = viewport.tile ?? state ?? { series: all[0].info.id, plane: "axial" };
   const { info } = session.series(shown.series);
   const here = { series: shown.series, plane: shown.plane };
+  const act = (action, args) => {
+    viewport.adopt();
+    session.act(action, args);
+  };
   const control = (label, action, args, attributes = {}) =>
-    session.allows(action) &&
-    button(label, () => session.act(action, typeof args === "function" ? args() : args), attributes);
+    session.allows(action) && button(label, () => act(action, typeof args === "function" ? args() : args), attributes);
   const choice = (label, action, args, on) => control(label, action, args, { "aria-pressed": String(on) });
   const together = all.filter((each) => each.info.space === info.space);
 
@@ -34,7 +37,7 @@ function railGroups(session, viewport, tools) {
   };
   const picker = (label, action, choices, value, args) => {
     if (!session.allows(action)) return null;
-    const element = select(choices, { "aria-label": label, onchange: () => session.act(action, args(element.value)) });
+    const element = select(choices, { "aria-label": label, onchange: () => act(action, args(element.value)) });
     element.value = value;
     if (element.selectedIndex < 0) element.prepend(h("option", { selected: true, disabled: true }, "Set by hand"));
     return element;
@@ -44,7 +47,10 @@ function railGroups(session, viewport, tools) {
     .filter((each) => each.info.id !== info.id)
     .map((each) => [each.info.id, `Fuse ${each.name}`]);
   const compared = together.slice(0, MOST_COMPARED).map((each) => each.info.id);
-  const cursor = () => ({ series: shown.series, at: { ras: session.view.state.cursor_ras, series: shown.series } });
+  const cursor = () => {
+    const { screen, state: now } = session.view;
+    return { series: shown.series, at: { ras: screen.anchor_ras ?? now.cursor_ras, series: shown.series } };
+  };
   return [
     group("Series", h("div.listed", all.map(seriesChoice))),
     group(
@@ -55,7 +61,7 @@ function railGroups(session, viewport, tools) {
       "Display",
       picker("Window", "set_window", presets, shown.window?.preset ?? "", (preset) => ({ ...here, preset })),
       overlays.length > 0 &&
-        picker("Fusion", "fuse", [["", "No fusion"], ...overlays], state?.fusion?.series ?? "", (id) => ({
+        picker("Fusion", "fuse", [["", "No fusion"], ...overlays], shown.fusion?.series ?? "", (id) => ({
           series: id || null,
         })),
       viewport.tile && [
@@ -67,7 +73,7 @@ function railGroups(session, viewport, tools) {
     group(
       "Layout",
       control("One slice", "scroll_to_slice", here),
-      state?.cursor_ras && control("Three planes", "jump_to", cursor),
+      viewport.tile && control("Three planes", "jump_to", cursor),
       control("Survey", "sweep", { ...here, count: 16 }),
       control("MIP", "project", { series: shown.fusion?.series ?? shown.series }),
       compared.length > 1 && control("Compare", "compare", { series: compared }),
@@ -88,16 +94,8 @@ export function rail(session, viewport, tools) {
       ?.focus();
   };
   session.watch(draw, () => {
-    const [{ series, state }, { tile }] = [session.view, viewport];
-    return [
-      series.length,
-      tile?.series,
-      tile?.plane,
-      tile?.window.preset,
-      tile?.fusion,
-      state?.fusion,
-      !state?.cursor_ras,
-    ];
+    const { series, plane, window, fusion } = viewport.tile ?? {};
+    return [session.view.series.length, series, plane, window?.preset, fusion];
   });
   session.watch(() => {
     element.disabled = !session.free;

@@ -21,6 +21,7 @@ export class Viewport {
   #drawing = svg("svg", this.#png, this.#marks, this.#sketch);
   #slider = h("input.slices", { type: "range", "aria-label": "Slice" });
   #wanted = null;
+  #adopted = null;
   #pointer = null;
   #sketched = [];
   /** What is on the screen, which lags the session while an image loads. Clicks refer to this. */
@@ -49,9 +50,18 @@ export class Viewport {
   get tile() {
     const { screen, state } = this.#session.view;
     const tiles = screen?.frame.tiles ?? [];
-    if (tiles.length < 2) return tiles[0];
-    const own = tiles.find(({ plane, series }) => plane === state.plane && series === state.series) ?? tiles[0];
-    return { ...own, index: own.plane === state.plane && own.series === state.series ? state.index : own.index };
+    const own = tiles.find(({ plane, series }) => plane === state.plane && series === state.series);
+    const surveys = own && ["sheet", "projection"].includes(screen.frame.kind);
+    return surveys ? { ...own, index: state.index } : (own ?? tiles[0]);
+  }
+
+  /** Before a change of view: moves the viewer to the evidence on the screen, so that the change starts from there. */
+  adopt() {
+    const { screen, state } = this.#session.view;
+    if (!screen?.anchor_ras || this.#adopted === screen.frame.id || !this.#may("zoom")) return;
+    this.#adopted = screen.frame.id;
+    const { series, plane } = this.tile;
+    this.#session.act("zoom", { series, plane, at: { ras: screen.anchor_ras, series }, field_mm: state.field_mm });
   }
 
   async #show() {
@@ -113,6 +123,7 @@ export class Viewport {
     const index = Math.min(Math.max(wanted, 0), this.#sliceCount(tile) - 1);
     if (index === (this.#wanted ?? tile.index) && this.#session.view.screen.frame.kind === "slice") return;
     this.#wanted = this.#slider.value = index;
+    this.adopt();
     this.#session.steer("scroll_to_slice", { series: tile.series, plane: tile.plane, index });
   }
 
@@ -142,6 +153,7 @@ export class Viewport {
       [sentAt, sent] = [event.timeStamp, `${right} ${down}`];
       const window = rounded(from.window * Math.exp(right / DRAG_SCALE_PX));
       const level = rounded(from.level + (from.window * down) / DRAG_SCALE_PX);
+      this.adopt();
       this.#session.steer("set_window", { series, window, level });
     };
     this.surface.setPointerCapture(start.pointerId);

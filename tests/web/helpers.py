@@ -1,0 +1,132 @@
+import base64
+import io
+import shutil
+import threading
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from voxtrail._agent import Model, read_study
+from voxtrail._episode import EpisodeSettings
+from voxtrail._study import Series
+from voxtrail.backends import Call, Reply
+from voxtrail_actions.task import Question, Task
+
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PATIENCE_MS = 90_000
+
+
+def hostile(field):
+    """Markup, script, a template and a formula, all of which must show as typed."""
+    return f"=1+{field}</script></title><img src=x onerror=alert(1)><!--\"'{{{{7*7}}}} é😀"
+
+
+@contextmanager
+def chromium():
+    sync_api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    if executable is None:
+        pytest.skip("needs chromium on the PATH")
+    sync_api.expect.set_options(timeout=PATIENCE_MS)
+    with sync_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=CHROMIUM_FLAGS)
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    return expect(locator)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+class Script:
+    """A model that gives its replies in order, and keeps what it was sent."""
+
+    def __init__(self, *replies):
+        self.replies, self.requests = replies, []
+        self.may_reply = threading.Semaphore(10_000)
+
+    def reply(self, request):
+        self.requests.append(request)
+        assert self.may_reply.acquire(timeout=120)
+        return self.replies[sum(isinstance(message, Reply) for message in request.messages)]
+
+
+def does(name, /, says="", **arguments):
+    return Reply(says, (Call(name, arguments),))
+
+
+def with_hostile_descriptions(study):
+    def renamed(series):
+        info = series.info.model_copy(update={"description": hostile("description")})
+        return Series(info, lambda: (series.load(), info))
+
+    return replace(study, series=tuple(map(renamed, study.series)))
+
+
+#: Where step 4 of the reading below points, on frame f2.
+STRAY_POINT = (200, 180)
+
+
+def read_with_hostile_text(study, lesion_ras, out, slicer, **options):
+    """Eight steps: 3 is refused, 5 retracts e1, and the answer cites e2 and e3."""
+    question = Question(text=hostile("question"), options=(hostile("left"), hostile("right")))
+    x, y = STRAY_POINT
+    ends = [{"frame": "f2", "x": 300, "y": 250}, {"frame": "f2", "x": 330, "y": 290}]
+    script = Script(
+        replace(does("sweep", hostile("words"), count=4), reasoning=hostile("reasoning")),
+        does("scroll_to_slice", position_mm=lesion_ras[2]),
+        does(hostile("action")),
+        does("bookmark", label=hostile("stray"), at={"frame": "f2", "x": x, "y": y}),
+        does("retract", id="e1", reason=hostile("reason")),
+        does("bookmark", label=hostile("label"), note=hostile("note"), at={"ras": list(lesion_ras)}),
+        does("measure_distance", points=ends),
+        does(
+            "submit_answer",
+            answers={"q1": "A"},
+            evidence=["e2", "e3"],
+            confidence=0.8,
+            rationale=f"It is 987 mm wide. {hostile('rationale')}",
+        ),
+    )
+    task = Task(questions=(question,), instructions=hostile("instructions"))
+    settings = EpisodeSettings(task, case=hostile("case"))
+    episode = read_study(study, settings, Model(script, hostile("reader")), out, slicer=slicer, **options)
+    assert episode.outcome == "answered"
+    return out
+
+
+def embedded_png(picture):
+    url = picture.locator("image").get_attribute("href")
+    return base64.b64decode(url.removeprefix("data:image/png;base64,"))
+
+
+def pixels(png):
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB")).astype(int)
+
+
+def on_screen(locator, frame, x, y):
+    """Where a frame's pixel lies in the window, when the frame is centred in `locator` and fills it one way."""
+    box = locator.bounding_box()
+    scale = min(box["width"] / frame.width, box["height"] / frame.height)
+    return (
+        box["x"] + box["width"] / 2 + (x - frame.width / 2) * scale,
+        box["y"] + box["height"] / 2 + (y - frame.height / 2) * scale,
+    )
+
+
+def files_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,0 +1,248 @@
+import threading
+
+import pytest
+
+from tests.gateway.helpers import eventually
+from tests.web.helpers import Script, does, expect, hostile, on_screen, press, with_hostile_descriptions
+from voxtrail._agent import Model, load_backend
+from voxtrail._episode import EpisodeSettings
+from voxtrail._web.copilot import ROUNDS_PER_TURN
+from voxtrail._web.queue import person_queue
+from voxtrail.backends import Prompt, Reply
+from voxtrail_actions.task import Budget, Question, Task
+from voxtrail_audit import read_trajectory
+
+
+def start(page, site, script=None):
+    if script:
+        site.gateway.models["scripted"] = Model(script, "scripted")
+    page.goto(site.sign_in)
+    page.get_by_role("combobox", name="Study").select_option(label="brain")
+    page.get_by_label("Question or request").fill(hostile("request"))
+    if not script:
+        page.get_by_label("Your name").fill(hostile("person"))
+    press(page, "Start")
+    expect(page.locator(".desk")).to_be_visible()
+
+
+def logged(site):
+    (folder,) = site.gateway.episodes.out.iterdir()
+    return read_trajectory(folder)
+
+
+def click_at(page, site, frame_id, point_ras):
+    expect(page.locator(".viewport")).to_have_attribute("data-frame", frame_id)
+    frame = logged(site).frames[frame_id]
+    page.mouse.click(*on_screen(page.locator(".viewport"), frame, *frame.tiles[0].to_frame(point_ras)))
+
+
+def test_a_person_and_a_model_take_turns_and_each_action_is_logged_with_its_author(page, site, brain):
+    lesion_ras = brain.lesion.centre_ras
+    script = Script(
+        does("scroll_to_slice", hostile("words"), series="FLAIR", position_mm=lesion_ras[2]),
+        does("find_candidates"),
+        Reply(hostile("reply")),
+        does("segment_at", at={"ras": list(lesion_ras)}, label=hostile("label")),
+        does("submit_answer", answers={"q1": hostile("early")}),
+        does("submit_answer", answers={"q1": hostile("answer")}, evidence=["e1"]),
+    )
+    start(page, site, script)
+    journal, proposal = page.locator(".journal"), page.locator(".proposal")
+    expect(proposal).to_contain_text("The model asks to search for possible lesions")
+    expect(journal).to_contain_text(hostile("words"))
+    expect(page.get_by_role("button", name="Coronal")).to_be_disabled()
+    press(page, "Decline")
+    expect(journal).to_contain_text(hostile("reply"))
+    expect(page.locator(".turn")).to_contain_text("Your turn")
+
+    page.locator(".viewport").focus()
+    for key, frame in (("ArrowUp", "f2"), ("ArrowDown", "f3")):
+        page.keyboard.press(key)
+        expect(page.locator(".viewport")).to_have_attribute("data-frame", frame)
+    press(page, "Point")
+    click_at(page, site, "f3", lesion_ras)
+    page.get_by_label("Message").fill(hostile("follow-up"))
+    page.keyboard.press("Enter")
+    expect(proposal).to_contain_text(hostile("label"))
+    heard = [message for message in script.requests[-1].messages if isinstance(message, Prompt)][-3:]
+    assert [[image.frame for image in message.images] for message in heard] == [["f3"], [], []]
+    assert ("locate" in heard[1].text, heard[2].text) == (True, hostile("follow-up"))
+
+    press(page, "Allow")
+    expect(proposal).to_contain_text(hostile("early"))
+    press(page, "Not yet")
+    press(page, "Go on")
+    expect(proposal).to_contain_text(hostile("answer"))
+    press(page, "Finish with this")
+    expect(page.locator(".foot .answer")).to_have_text(hostile("answer"))
+
+    trajectory = logged(site)
+    assert [(action.actor, action.name, action.ok) for action in trajectory.actions] == [
+        ("model", "scroll_to_slice", True),
+        ("model", "find_candidates", False),
+        ("person", "scroll_to_slice", True),
+        ("person", "scroll_to_slice", True),
+        ("person", "locate", True),
+        ("model", "segment_at", True),
+        ("model", "submit_answer", False),
+        ("model", "submit_answer", True),
+    ]
+    assert brain.lesion.mask.value_at(trajectory.actions[4].data["ras"])
+    page.get_by_role("link", name="Replay this reading").click()
+    expect(page.locator(".identity")).to_contain_text("Record intact")
+    expect(page.locator(".findings .warnings")).to_contain_text("A person took 3 of the 8 steps.")
+
+
+def test_a_lost_connection_loses_no_step_and_stop_hands_the_viewer_back(page, site):
+    script = Script(*(does("scroll_to_slice", index=10 + number) for number in range(9)))
+    script.may_reply = threading.Semaphore(1)
+    page.expected_errors.append("ERR_INTERNET_DISCONNECTED")
+    start(page, site, script)
+    expect(page.locator(".viewport")).to_have_attribute("data-frame", "f1")
+
+    page.context.set_offline(True)
+    script.may_reply.release(3)
+    expect(page.locator(".status")).to_contain_text("Connection lost")
+    eventually(lambda: len(script.requests) == 5)
+    page.context.set_offline(False)
+    steps = [f"Went to axial slice {index} " for index in (10, 11, 12, 13)]
+    expect(page.locator(".entry")).to_contain_text(steps)
+    expect(page.locator(".entry")).to_have_count(4)
+    expect(page.locator(".viewport")).to_have_attribute("data-frame", "f4")
+
+    press(page, "Stop")
+    expect(page.locator(".turn")).to_have_text("Stopping…")
+    script.may_reply.release(9)
+    expect(page.locator(".turn")).to_contain_text("Your turn")
+    assert [action.ok for action in logged(site).actions] == [True, True, True, True, False]
+    page.reload()
+    expect(page.locator(".entry")).to_have_count(5)
+    press(page, "Close the reading")
+    press(page, "Close it")
+    expect(page.locator(".foot")).to_contain_text("closed without an answer")
+    assert logged(site).verification.status == "sealed"
+
+
+def open_copilot(site, model, **fields):
+    site.gateway.models["model"] = model
+    asked = {"study": site.study_id("brain"), "question": "Which side?", "model": "model", "person": "A"} | fields
+    return f"/ui/desks/{site.http.post('/ui/desks', json=asked).raise_for_status().json()['id']}"
+
+
+def test_a_model_that_never_hands_back_is_paused(site):
+    desk = open_copilot(site, Model(Script(*[does("list_evidence")] * 99), "chatty"))
+    eventually(lambda: not site.http.get(f"{desk}/view").json()["copilot"]["working"])
+    view = site.http.get(f"{desk}/view").json()
+    assert (len(view["steps"]), "paused" in view["notice"]) == (ROUNDS_PER_TURN, True)
+
+
+def test_without_approvals_the_baseline_waits_only_before_its_answer(site):
+    desk = open_copilot(site, load_backend("baseline"), asks_first=False, options=["left", "right"])
+    eventually(lambda: site.http.get(f"{desk}/view").json()["copilot"]["proposal"])
+    proposal = site.http.get(f"{desk}/view").json()["copilot"]["proposal"]
+    assert (proposal["is_answer"], proposal["details"][0]) == (True, "left")
+    assert site.http.post(f"{desk}/actions/observe", json={}).status_code == 409
+    assert site.http.post(f"{desk}/decide", json={"proposal": "an earlier one", "approved": True}).status_code == 409
+    site.http.post(f"{desk}/end").raise_for_status()
+    assert logged(site).outcome.outcome == "closed"
+
+
+@pytest.mark.slow
+def test_a_person_reading_alone_has_every_tool_and_the_answer_form(page, site, brain):
+    right, front, up = lesion_ras = brain.lesion.centre_ras
+    around = [(right + 9, front, up), (right, front, up), (right, front + 9, up)]
+    status, gathered = page.locator(".status"), page.locator(".gathered li")
+    start(page, site)
+    expect(page.locator(".viewport")).to_have_attribute("data-frame", "f1")
+    press(page, "FLAIR")
+    press(page, "More…")
+    page.get_by_role("combobox", name="Action").select_option("scroll_to_slice")
+    page.get_by_label("Position, mm").fill(str(up))
+    press(page, "Run")
+
+    press(page, "Mark")
+    page.get_by_label("Label").fill(hostile("label"))
+    click_at(page, site, "f3", lesion_ras)
+    for tool, places in {"Angle": around, "Region": [lesion_ras], "Outline": around}.items():
+        press(page, tool)
+        for place in places:
+            click_at(page, site, "f3", place)
+    press(page, "Close the outline")
+    expect(gathered).to_contain_text([hostile("label"), "degrees", "radius 10", "mm²"])
+    press(page, "Retract e2")
+    page.get_by_label("Why").fill(hostile("reason"))
+    press(page, "Retract")
+    for control, sentence in {
+        "Coronal": "Went to coronal slice",
+        "Zoom in": "Zoomed in",
+        "Three planes": "in three planes",
+        "Survey": "Surveyed",
+        "MIP": "maximum-intensity projection",
+        "Compare": "side by side",
+        "Fit": "Zoomed out",
+    }.items():
+        press(page, control)
+        expect(status).to_contain_text(sentence)
+
+    press(page, "Submit the answer")
+    expect(page.locator(".foot").get_by_role("alert")).to_contain_text("Answer every question")
+    page.get_by_label(hostile("request")).fill(hostile("answer"))
+    page.get_by_label("Main evidence").select_option("e3")
+    page.get_by_label("Confidence").select_option("70%")
+    press(page, "Submit the answer")
+    expect(page.locator(".foot")).to_contain_text("Saved and sealed")
+
+    trajectory = logged(site)
+    answer, evidence = trajectory.answer, trajectory.evidence
+    assert (answer.answers, answer.evidence, answer.confidence) == ({"q1": hostile("answer")}, ("e3", "e1", "e4"), 0.7)
+    assert (trajectory.header.reader.name, {a.actor for a in trajectory.actions}) == (hostile("person"), {"person"})
+    assert all(action.ok for action in trajectory.actions)
+    assert evidence["e1"].side == "left"
+    assert evidence["e2"].measurements["degrees"] == pytest.approx(90, abs=5)
+    # The outline's picture left the viewer where it was; the coronal slice must go on from the outline.
+    coronal = next(tile for frame in trajectory.frames.values() for tile in frame.tiles if tile.plane == "coronal")
+    assert coronal.distance_mm(evidence["e4"].point_ras) <= 1.5
+
+
+@pytest.mark.slow
+def test_a_benchmark_queues_its_cases_for_a_person_who_never_sees_their_names(page, brain, tmp_path):
+    # Each option is the other one's letter.
+    task = Task(questions=(Question(id="side", text="Which?", options=("B", "A")),))
+    allowed = ("scroll_to_slice", "bookmark")
+    settings = EpisodeSettings(task, allow=allowed, budget=Budget(max_actions=5), case="glioblastoma-4711")
+    study = with_hostile_descriptions(brain.study())
+
+    with person_queue(2) as queue:
+        outcomes = []
+        runner = threading.Thread(
+            target=lambda: outcomes.extend(queue.read(study, settings, tmp_path / name) for name in "ab"), daemon=True
+        )
+        runner.start()
+        page.goto(queue.url)
+        page.get_by_label("Your name").fill(hostile("person"))
+        press(page, "Open the case")
+        expect(page.locator("h1")).to_have_text("Case 1 of 2")
+        expect(page.locator(".tools .choices button")).to_have_text(["Mark"])
+        press(page, "One slice")
+        expect(page.locator(".viewport")).to_have_attribute("data-frame", "f1")
+        press(page, "Mark")
+        page.locator(".viewport").focus()
+        page.keyboard.press("Shift+ArrowRight")
+        page.keyboard.press("Enter")
+        expect(page.locator(".status")).to_contain_text("3 actions left")
+        assert "4711" not in page.content()
+        page.get_by_label("B", exact=True).check()
+        press(page, "Submit the answer")
+
+        page.get_by_role("link", name="Next case").click()
+        expect(page.locator("h1")).to_have_text("Case 2 of 2")
+        press(page, "Open the case")
+        page.get_by_label("I cannot tell").check()
+        press(page, "Submit the answer")
+        expect(page.locator(".foot")).to_contain_text("That was the last case")
+        runner.join(60)
+
+    first = read_trajectory(tmp_path / "a")
+    assert outcomes == ["answered", "abstained"]
+    assert (first.verification.status, first.answer.answers) == ("sealed", {"side": "B"})
+    assert first.actions[1].places[0].frame_xy == (257, 256)

@@ -1,0 +1,202 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.gateway.helpers import TOKEN, client_of
+from tests.web.helpers import expect, files_of, hostile, on_screen, press
+from voxtrail._episode import Episode, EpisodeSettings
+from voxtrail_audit import read_trajectory, verify
+from voxtrail_audit._reviews import read_reviews
+
+
+def record_id(site):
+    return site.http.get("/ui/home").json()["readings"][0]["id"]
+
+
+def open_record(page, site, fragment=""):
+    page.goto(site.sign_in)
+    page.goto(f"{site.url}/?record={record_id(site)}{fragment}")
+
+
+def newest(site):
+    return max(site.gateway.episodes.out.glob("2*"))
+
+
+def test_nothing_but_the_page_itself_opens_without_the_operators_token(site, shelved):
+    record, episode_token = record_id(site), site.open("brain").token
+    sha256 = read_trajectory(shelved).frames["f1"].png_sha256
+    paths = [
+        "home",
+        "reviews.csv",
+        "desks/any/view",
+        *(f"records/{record}/{end}" for end in ("replays", f"images/{sha256}")),
+    ]
+    with client_of(site.url, episode_token) as agent:
+        assert {agent.get(f"/ui/{path}").status_code for path in paths} == {401}
+        assert agent.post(f"/ui/records/{record}/reviews", json={}).status_code == 401
+        assert "script-src 'self';" in agent.get("/").headers["Content-Security-Policy"]
+    for path in ("/static/..%2Ffiles.py", f"/ui/records/{record}/images/..%2Ftrajectory.jsonl", "/ui/records/x/brief"):
+        assert site.http.get(path).status_code == 404
+
+
+@pytest.mark.slow
+def test_a_person_signs_in_searches_the_list_and_compares_two_readings(page, site, shelved):
+    shutil.copytree(shelved, shelved.with_name("second"))
+    (shelved.parent / "broken").mkdir()
+    (shelved.parent / "broken" / "trajectory.jsonl").write_text("not a record\n")
+    page.expected_errors.append("401")
+    page.goto(site.url)
+    page.get_by_label("Access token").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_have_text("That is not this gateway's token.")
+    page.get_by_label("Access token").fill(f" {TOKEN} ")
+    press(page, "Sign in")
+
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_count(3)
+    expect(rows.last).to_contain_text("Unreadable")
+    expect(rows.first).to_contain_text(hostile("question"))
+    for name in ("first", "second"):
+        page.get_by_label("Search").fill(f"1+READER {name}")
+        expect(rows).to_have_count(1)
+        rows.get_by_role("checkbox").check()
+    press(page, "Side by side")
+    expect(page.locator(".answer")).to_have_text([hostile("left")] * 2)
+    expect(page.locator(".key image").last).to_have_attribute("href", re.compile("^blob:"))
+
+
+def test_a_review_is_signed_with_its_comments_and_exported(page, site, shelved):
+    open_record(page, site)
+    page.get_by_label("Your name").fill(hostile("reviewer"))
+    page.get_by_label("Comment on e3").fill(hostile("comment"))
+    press(page, "Sign the review")
+    expect(page.get_by_role("alert")).to_have_text("Your comment on e3 needs a verdict.")
+    page.get_by_role("group", name="Verdict on e3").get_by_label("Reject").check()
+    page.reload()
+    page.get_by_role("group", name="Verdict on the answer").get_by_label("Accept").check()
+    press(page, "Sign the review")
+
+    expect(page.locator(".signed")).to_contain_text(hostile("reviewer"))
+    expect(page.locator(".signed li").last).to_have_text(f"Rejected Distance (e3){hostile('comment')}")
+    (review,) = read_reviews(read_trajectory(shelved)).sound
+    assert (review.entry.answer.verdict, review.entry.evidence["e3"].comment) == ("accept", hostile("comment"))
+    assert verify(shelved).status == "sealed"
+
+    page.get_by_role("link", name="All readings").click()
+    with page.expect_download() as download:
+        press(page, "Export reviews")
+    assert "batch/first" in download.value.path().read_text(encoding="utf-8-sig")
+
+    file = shelved / "reviews.jsonl"
+    file.write_bytes(file.read_bytes().replace(b"reject", b"accept"))
+    open_record(page, site)
+    expect(page.locator(".review").get_by_role("alert")).to_contain_text("its bytes were changed")
+    expect(page.locator(".signed, .judgement")).to_have_count(0)
+    assert site.http.get("/ui/reviews.csv").status_code == 409
+
+
+@pytest.mark.slow
+def test_a_reviewer_who_answers_first_is_sent_nothing_of_the_reading_until_then(page, site, shelved):
+    replies = []
+
+    def keep(route):
+        response = route.fetch()
+        replies.append(response.body())
+        route.fulfill(response=response)
+
+    # The open request for changes is left alone; it gives what an action's reply gives.
+    page.route(lambda url: "/ui/" in url and not re.search("stamp=.", url), keep)
+    page.goto(site.sign_in)
+    page.get_by_role("link", name="Review").click()
+    page.get_by_label("Your name").fill(hostile("reviewer"))
+    press(page, "Read it myself first")
+    expect(page.locator(".viewport")).to_have_attribute("data-frame", "f1")
+    page.get_by_label(hostile("right")).check()
+    page.get_by_label("Reasons").fill(hostile("own reasons"))
+    press(page, "Submit the answer")
+    reveal = page.get_by_role("link", name="Now show the other reading")
+    expect(reveal).to_be_visible()
+
+    sent, trajectory = b"".join(replies), read_trajectory(shelved)
+    assert b"1+question" in sent
+    secrets = [f"1+{field}" for field in ("rationale", "label", "note", "words")] + [trajectory.frames["f1"].png_sha256]
+    assert [secret for secret in secrets if secret.encode() in sent] == []
+    (own,) = read_reviews(trajectory).sound
+    assert own.entry.answer.answers == {"q1": hostile("right")}
+    assert own.entry.reading_sha256 == verify(newest(site)).head_sha256
+
+    reveal.click()
+    expect(page.locator(".signed")).to_contain_text(f"Answered first {hostile('right')}")
+    expect(page.locator(".signed")).to_contain_text(hostile("own reasons"))
+    record = re.search("record=(.*)", page.url)[1]
+    page.goto(f"{site.url}/?review={record}")
+    expect(page.locator("main")).to_contain_text("you cannot give yours unseen")
+    again = site.http.post(f"/ui/records/{record}/read-first", json={"person": hostile("reviewer").upper()})
+    assert again.status_code == 409
+
+
+def test_a_reviewer_takes_over_scrolls_windows_and_measures_without_touching_the_original(page, site, shelved, brain):
+    before, original = files_of(shelved), read_trajectory(shelved)
+    open_record(page, site, "#step-2")
+    press(page, "Take over from this step")
+    page.get_by_role("dialog").get_by_label("Your name").fill(hostile("reviewer"))
+    press(page, "Open the study")
+    viewport, status = page.locator(".viewport"), page.locator(".status")
+    expect(viewport).to_have_attribute("data-frame", "f2")
+    frame = original.frames["f2"]
+    tile = frame.tiles[0]
+    expect(status).to_have_text(re.compile(f"^Went to axial slice {tile.index} of the \\w+$"))
+
+    centre_xy = tile.to_frame(brain.lesion.centre_ras)
+    press(page, "Distance")
+    for offset in (-20, 20):
+        page.mouse.click(*on_screen(viewport, frame, centre_xy[0] + offset, centre_xy[1]))
+    expect(page.locator(".viewport .marks .ink")).to_have_count(1)
+    page.mouse.wheel(0, 100)
+    expect(status).to_contain_text(f"axial slice {tile.index - 1} ")
+    expect(page.locator(".viewport .marks .ink")).to_have_count(0)
+    x, y = on_screen(viewport, frame, 256, 256)
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + 100, y - 50, steps=3)
+    page.mouse.up()
+    press(page, "Back to the review")
+    expect(page.locator(".review")).to_be_in_viewport()
+
+    own = read_trajectory(newest(site))
+    assert own.verification.status == "sealed"
+    assert (own.header.reader.name, own.header.parent.step) == (hostile("reviewer"), 2)
+    assert own.frames["f2"].pixels_sha256 == frame.pixels_sha256
+    assert {action.actor for action in own.actions[2:]} == {"person"}
+    assert own.evidence["e1"].measurements["mm"] == pytest.approx(40 * tile.mm_per_pixel, abs=tile.mm_per_pixel)
+    assert np.abs(np.subtract(own.evidence["e1"].point_ras, brain.lesion.centre_ras)).max() <= 1.51
+    last = own.actions[-1].frames[0].tiles[0]
+    assert last.index == tile.index - 1
+    assert last.window.window > tile.window.window and last.window.level < tile.window.level
+    assert files_of(shelved) == before
+
+
+def test_taking_over_at_the_answer_brings_the_evidence_along(site, shelved):
+    desk = site.http.post(f"/ui/records/{record_id(site)}/take-over", json={"person": "A", "step": 8}).json()
+    view = site.http.get(f"/ui/desks/{desk['id']}/view").json()
+    assert (view["notice"], view["conclusion"]) == ("", None)
+    assert {card["id"]: card["standing"] for card in view["evidence"]} == {
+        "e1": "retracted",
+        "e2": "uncited",
+        "e3": "uncited",
+    }
+
+
+def test_a_reading_of_a_study_that_the_gateway_lacks_cannot_be_taken_over(site, original, brain, slicer):
+    study = brain.study()
+    study.series[3].load().voxels[0, 0, 0] += 1
+    try:
+        settings = EpisodeSettings(read_trajectory(original).header.task, case="brain")
+        with Episode(study, settings, site.gateway.episodes.out / "elsewhere", slicer=slicer) as episode:
+            episode.act("select_series", series="s4")
+    finally:
+        study.series[3].load().voxels[0, 0, 0] -= 1
+    refused = site.http.post(f"/ui/records/{record_id(site)}/take-over", json={"person": "A", "step": 1})
+    assert (refused.status_code, "None of this gateway's studies" in refused.json()["detail"]) == (404, True)

@@ -1,0 +1,61 @@
+"""How long a 200-step replay takes to open: `python -m tests.web.time_replay STUDY`."""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.web.helpers import chromium
+from voxtrail import open_episode
+from voxtrail._logging import log_to_stderr
+from voxtrail_audit._replay import write_replay
+
+STEPS, OPENINGS = 200, 5
+#: Done once the main evidence image is decoded and a frame has been painted after it.
+PAINTED = """async () => {
+  const image = new Image();
+  image.src = document.querySelector(".key image").getAttribute("href");
+  await image.decode();
+  await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+  return [performance.now() / 1000, document.querySelectorAll(".thumb").length];
+}"""
+
+
+def record(study, out):
+    """Every step but the answer returns an image of its own, and every tenth a whole sheet."""
+    with open_episode(study, out=out) as episode:
+        slices = episode.act("observe").data["slices"]
+        for step in range(STEPS - 3):
+            if step % 10:
+                assert episode.act("scroll_to_slice", index=slices // 4 + step % (slices // 2)).ok
+            else:
+                assert episode.act("sweep", count=16).ok
+        found = episode.act("bookmark", label="finding").data["id"]
+        assert episode.act("submit_answer", answers={"q1": "none"}, evidence=[found]).ok
+
+
+def seconds_to_open(browser, page_path):
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        page = context.new_page()
+        page.goto(page_path.as_uri(), timeout=0)
+        seconds, thumbnails = page.evaluate(PAINTED)
+    assert thumbnails == STEPS
+    return seconds
+
+
+def main(study):
+    log_to_stderr(verbose=False)
+    with TemporaryDirectory() as scratch, chromium() as browser:
+        record(study, Path(scratch, "run"))
+        started = time.perf_counter()
+        page_path = write_replay(Path(scratch, "run"), Path(scratch, "run.html"))
+        print(
+            f"{STEPS} steps, {page_path.stat().st_size / 1e6:.1f} MB, written in {time.perf_counter() - started:.2f} s"
+        )
+        times = [seconds_to_open(browser, page_path) for _ in range(OPENINGS)]
+    print(f"Opens in {statistics.median(times):.2f} s (median of {OPENINGS}; {min(times):.2f} to {max(times):.2f})")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
