@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from voxtrail_actions.base import Action, Id, Label, Prose
 from voxtrail_actions.places import Coordinate, Place
@@ -88,6 +88,8 @@ class SubmitAnswer(Action):
     name = "submit_answer"
     layer = "always"
     result = Answer
+    # A size or a count is an answer too.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     answers: dict[str, Prose] = Field(default_factory=dict, description="question id to an option's letter, or text")
     evidence: list[Id] = Field(default_factory=list, max_length=100, description="evidence ids, the main one first")

@@ -2,13 +2,24 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from voxtrail_actions.base import Action, Id, Plane
 from voxtrail_actions.places import Coordinate, Place
 from voxtrail_actions.results import Location, SeriesList, Sheet, View
 
-Preset = Literal["auto", "lung", "soft_tissue", "bone", "brain", "liver"]
+_PRESET_SYNONYMS = {"abdomen": "soft_tissue", "mediastinum": "soft_tissue", "mediastinal": "soft_tissue"}
+
+
+def _usual_spelling(preset: object) -> object:
+    """Also takes Slicer's names, such as CT_LUNG, and the other names in common use."""
+    if not isinstance(preset, str):
+        return preset
+    plain = preset.lower().replace(" ", "_").replace("-", "_").removeprefix("ct_")
+    return _PRESET_SYNONYMS.get(plain, plain)
+
+
+Preset = Annotated[Literal["auto", "lung", "soft_tissue", "bone", "brain", "liver"], BeforeValidator(_usual_spelling)]
 Intensity = Annotated[float, Field(ge=-1e12, le=1e12)]
 
 

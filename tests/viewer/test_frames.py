@@ -159,3 +159,8 @@ def test_an_image_without_spacing_or_orientation_has_pixels_and_no_sides(read):
     assert greys(frame)[256, 470] > 200 > 50 > greys(frame)[256, 40]
     assert (length.data["mm"], length.data["pixels"]) == (None, 50)
     assert episode.act("observe", plane="coronal").error.code == "unsupported"
+
+
+@pytest.mark.parametrize(("preset", "window"), [("CT_LUNG", 1400), ("mediastinum", 350), ("Soft tissue", 350)])
+def test_a_preset_may_be_given_by_its_other_names(chest, preset, window):
+    assert done(chest.act("set_window", preset=preset)).data["window"] == window

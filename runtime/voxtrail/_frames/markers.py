@@ -36,7 +36,7 @@ def draw_markers(image: Image.Image, tile: Tile, markers: tuple[Marker, ...]) ->
                 for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1)):
                     near, far = _GAP_PX, _GAP_PX + _TICK_PX
                     pen.line((x + dx * near, y + dy * near, x + dx * far, y + dy * far), fill=marker.colour, width=1)
-            else:
-                radius = max(3, round(marker.radius_mm / tile.mm_per_pixel))
+            # A ring far larger than the tile would be out of sight, and slow to draw.
+            elif (radius := max(3, round(marker.radius_mm / tile.mm_per_pixel))) < 4 * max(picture.size):
                 pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=marker.colour)
     image.paste(picture, (left, top))

@@ -9,6 +9,7 @@ from voxtrail_actions.base import Vector
 from voxtrail_actions.frames import Tile
 
 _MOST_OTHER_PEAKS = 4
+_MOST_RAYS_ASIDE = 4
 _CLOSEST_PEAKS_MM = 6.0
 
 
@@ -29,7 +30,7 @@ def peaks_along_ray(volume: Volume, tile: Tile, x: float, y: float, slab_mm: flo
     depths_mm = np.linspace(-1, 1, 2 * int(slab_mm / step_mm / 2) + 3) * (slab_mm / 2 - 1e-3 * step_mm)
     # A pixel wider than a voxel covers several rays.
     reach = int(tile.mm_per_pixel / 2 / step_mm)
-    across_mm = sorted(np.arange(-reach, reach + 1) * step_mm, key=abs)
+    across_mm = sorted(np.linspace(-1, 1, 2 * min(reach, _MOST_RAYS_ASIDE) + 1) * reach * step_mm, key=abs)
     starts_ras = np.array([tile.to_ras(x, y) + u * right + v * down for u in across_mm for v in across_mm])
 
     samples_ijk = np.floor(volume.to_ijk(starts_ras + depths_mm[:, None, None] * normal) + 0.5).astype(np.intp)
