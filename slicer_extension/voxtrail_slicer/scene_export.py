@@ -42,8 +42,7 @@ def _display(workspace: Workspace, layer: Layer) -> None:
     display.SetAndObserveColorNodeID(colours)
     display.SetWindowLevel(layer.window, layer.level)
     node.AddDefaultStorageNode()
-    # The bundle is a zip, and compressing twice takes twice as long.
-    node.GetStorageNode().SetUseCompression(False)
+    node.GetStorageNode().SetCompressionParameter("gzip_fastest")
 
 
 def _add_view(workspace: Workspace, name: str, orientation: str, opening: Opening) -> None:

@@ -41,11 +41,13 @@ def kill_a_hundred_writers(parent):
         print(acknowledged, flush=True)
 
 
-def run_alone(function, folder):
+def command_for(function, folder):
     code = f"import sys; from tests.audit.test_crashes import {function.__name__} as run; run(sys.argv[1])"
-    return subprocess.run(
-        [sys.executable, "-c", code, folder], cwd=ROOT, capture_output=True, text=True, check=True
-    ).stdout
+    return [sys.executable, "-c", code, folder]
+
+
+def run_alone(function, folder):
+    return subprocess.run(command_for(function, folder), cwd=ROOT, capture_output=True, text=True, check=True).stdout
 
 
 def test_a_hundred_kills_at_random_moments_lose_no_acknowledged_action(tmp_path):
@@ -104,3 +106,24 @@ def test_a_second_writer_is_refused_and_harms_nothing(tmp_path):
         TrajectoryWriter(tmp_path, a_header())
     first.seal()
     assert verify(tmp_path).status == "sealed"
+
+
+def read_for_ever(folder):
+    import voxtrail
+
+    with voxtrail.open_episode(Path(folder, "study"), question="Which side?", out=Path(folder, "run")) as episode:
+        for number in range(sys.maxsize):
+            print(episode.act("scroll_to_slice", index=number % 20).frames[0].info.png_sha256, flush=True)
+
+
+def test_a_killed_episode_keeps_every_frame_that_its_reader_got(tmp_path):
+    from voxtrail._phantoms import brain_phantom
+
+    brain_phantom(coarse=True).write(tmp_path / "study")
+    with subprocess.Popen(command_for(read_for_ever, tmp_path), cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        got = [process.stdout.readline().strip() for _ in range(10)]
+        process.kill()
+        got += process.stdout.read().split()
+    trajectory = read_trajectory(tmp_path / "run")
+    assert trajectory.verification.status == "unfinished"
+    assert [frame.png_sha256 for frame in trajectory.frames.values()][: len(got)] == got

@@ -23,7 +23,7 @@ from voxtrail_audit._writer import TrajectoryWriter
 SETTINGS = EpisodeSettings(Task(questions=(Question(text="Which side?"),)), "tools")
 
 
-def read_with_every_layer(study, folder, slicer, *, lesion_ras, on, beside, register=True):
+def read_with_every_layer(study, folder, slicer, *, lesion_ras, on, beside, register=False):
     at = {"ras": lesion_ras, "series": on}
     steps = [
         ("jump_to", {"at": at, "series": on}),
@@ -159,7 +159,7 @@ def with_a_square_painted(trajectory, folder, side_px):
 def test_a_repainted_picture_diverges_and_the_difference_image_shows_where(trajectory, study_path, cli, tmp_path):
     with_a_square_painted(trajectory, tmp_path / "run", 80)
     ran = cli("rerun", "run", "--study", study_path, cwd=tmp_path)
-    assert (ran.returncode, ran.stdout.splitlines()[0]) == (1, "diverged at step 1 (jump_to):")
+    assert (ran.returncode, ran.stdout.partition("\n")[0]) == (1, "diverged at step 1 (jump_to):"), ran.stderr
     _, _, changes = np.hsplit(np.array(Image.open(tmp_path / "run-difference.png")), 3)
     assert (changes[..., 0] > changes[..., 1]).sum() == 80 * 80
 
@@ -178,6 +178,7 @@ def test_a_forged_mask_diverges(trajectory, study, slicer, tmp_path):
     assert "the mask e2 has other voxels" in found.divergence.details[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shift_mm", "diverges"), [(0.6, False), (1.5, True)])
 def test_a_registration_need_only_be_near_and_later_frames_come_from_the_stored_one(
     study, slicer, tmp_path, shift_mm, diverges
@@ -193,6 +194,41 @@ def test_a_registration_need_only_be_near_and_later_frames_come_from_the_stored_
     found = rerun(read_trajectory(tmp_path), study, slicer)
     assert bool(found.divergence) == diverges
     assert f"{shift_mm:.2f} mm from the stored one" in (found.divergence.details if diverges else found.notes)[0]
+
+
+PLUG_IN = """
+import os, SimpleITK as sitk
+from voxtrail.tools import ToolResult
+
+def block(request):
+    mask = sitk.Cast(request.images[0] * 0, sitk.sitkUInt8)
+    mask[20 : 20 + int(os.environ["BLOCK_VOXELS"]), 30:40, 30:35] = 1
+    return ToolResult(mask=mask)
+"""
+
+
+@pytest.mark.slow
+def test_a_neural_mask_need_only_be_near_and_later_frames_come_from_the_stored_one(study_path, cli, tmp_path):
+    files = {
+        "block_tool.py": PLUG_IN,
+        "block_tool-1.dist-info/METADATA": "Name: block_tool\nVersion: 1\n",
+        "block_tool-1.dist-info/entry_points.txt": "[voxtrail.tools]\nblock = block_tool:block\n",
+        "tools.toml": '[block]\ntool = "block"\n',
+        "script.jsonl": '{"action": "run_model", "arguments": {"name": "block"}}',
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    def with_a_block_of(voxels, *arguments):
+        settings = {"PYTHONPATH": str(tmp_path), "VOXTRAIL_TOOLS": "tools.toml", "BLOCK_VOXELS": str(voxels)}
+        return cli(*arguments, cwd=tmp_path, env=os.environ | settings)
+
+    reading = ("--question", "Where?", "--model", "script:script.jsonl", "--track", "tools", "--out", "run")
+    with_a_block_of(20, "run", study_path, *reading)
+    near, far = (with_a_block_of(voxels, "rerun", "run", "--study", study_path) for voxels in (21, 30))
+    assert (near.returncode, f"Dice of {40 / 41:.3f}" in near.stdout) == (0, True), near.stdout + near.stderr
+    assert (far.returncode, f"Dice of {40 / 50:.3f}" in far.stdout) == (1, True)
 
 
 def test_dice_compares_crops_by_their_place():

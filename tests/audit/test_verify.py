@@ -240,3 +240,10 @@ def test_signed_lines_continue_after_a_line_that_a_crash_cut_short(tmp_path):
     append_signed(path, {"note": "second"}, signing_key())
     chain = read_chain(path.read_bytes())
     assert ([line.fields["note"] for line in chain.lines], chain.problem) == (["first", "second"], None)
+
+
+def test_a_damaged_review_fails_the_command_without_calling_the_trajectory_corrupt(sealed, cli):
+    append_signed(sealed / "reviews.jsonl", {"format": 1, "seal_sha256": "of another trajectory"}, signing_key())
+    ran = cli("verify", sealed, "--json")
+    assert (ran.returncode, json.loads(ran.stdout)["status"]) == (1, "sealed")
+    assert "another trajectory" in json.loads(ran.stdout)["bad_review"]

@@ -21,23 +21,17 @@ def raise_flags(trajectory: Trajectory) -> tuple[Flag, ...]:
         return ()
     cited = [trajectory.evidence[name] for name in dict.fromkeys(answer.evidence) if name in trajectory.evidence]
     standing = [evidence for evidence in cited if evidence.id not in trajectory.retracted]
-    flags = []
+    flags: list[Flag] = []
     if not cited and not answer.abstain:
         flags.append(Flag(code="no_evidence", message="The answer cites no evidence."))
     for evidence in cited:
         if evidence.id in trajectory.retracted:
             message = f"The answer cites {evidence.id}, which had been withdrawn."
             flags.append(Flag(code="retracted_evidence", message=message, evidence=(evidence.id,)))
-        elif warnings := _warnings_of(evidence, trajectory):
-            message = f"The answer cites {evidence.id}, which came with a warning: {' '.join(warnings)}"
+        elif evidence.warnings:
+            message = f"The answer cites {evidence.id}, which came with a warning: {' '.join(evidence.warnings)}"
             flags.append(Flag(code="warned_evidence", message=message, evidence=(evidence.id,)))
     return (*flags, *_unsupported_sizes(answer, trajectory), *_side_contradiction(answer, standing))
-
-
-def _warnings_of(evidence: Evidence, trajectory: Trajectory) -> tuple[str, ...]:
-    """Its own, and those of the action that last made or changed it."""
-    making = next(action for action in reversed(trajectory.actions) if evidence in action.evidence)
-    return tuple(dict.fromkeys((*evidence.warnings, *making.warnings)))
 
 
 def _unsupported_sizes(answer: Answer, trajectory: Trajectory) -> Iterator[Flag]:

@@ -120,7 +120,7 @@ def _do_by_hand(episode: "Episode", name: str, arguments: JsonValue) -> bool:
 def _take_typed_actions(episode: "Episode") -> None:
     if episode.outcome is None and sys.stdin.isatty():
         print(f"{_FORM}\nFinish with submit_answer, or end the input.", file=sys.stderr)
-    while episode.outcome is None and (line := sys.stdin.readline()):
+    while episode.outcome is None and (line := sys.stdin.buffer.readline().decode(errors="replace")):
         try:
             action = _parse_action(line) if line.strip() else None
         except VoxtrailError as error:
