@@ -1,5 +1,6 @@
 """The `voxtrail` command. Each command's module is imported only when that command runs."""
 
+import io
 import sys
 from importlib import import_module
 from importlib.metadata import entry_points, version
@@ -88,6 +89,9 @@ def _start(
 
 
 def main() -> None:
+    # A pipe on Windows cannot encode most of what a model may write.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="voxtrail")
     except Exception as error:
