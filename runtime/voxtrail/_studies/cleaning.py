@@ -27,6 +27,7 @@ _DATES_AND_NUMBERS = re.compile(
     ),
     re.IGNORECASE,
 )
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa"})
 _LETTER = r"[^\W\d_]"
 
 
@@ -42,7 +43,8 @@ def clean_description(text: str, *, names: Iterable[str], ids: Iterable[str]) ->
             # An id of 1 must not take the 1 out of T1 or 1.25 mm.
             text = re.sub(rf"(?<![^\W_])(?<!\d\.){pattern}(?![^\W_]|\.\d| ?mm)", _REMOVED, text, flags=re.IGNORECASE)
     text = _DATES_AND_NUMBERS.sub(_REMOVED, text)
-    parts = {part for name in names for part in re.findall(rf"{_LETTER}{{2,}}", _unaccented(name))}
+    spellings = [spelling for name in names for spelling in (name, name.lower().translate(_UMLAUTS))]
+    parts = {part for name in spellings for part in re.findall(rf"{_LETTER}{{2,}}", _unaccented(name))}
     for part in sorted(parts, key=lambda part: (-len(part), part)):
         # A long name is removed even where it runs into other words, as is one in a script without spaces.
         anywhere = len(part) > 3 or not part.isascii()

@@ -85,6 +85,7 @@ class Listing:
                 f"{file.name} would unpack to {self._unpacked_bytes / 2**30:,.1f} GiB; "
                 f"the limit for a study's zips is {limits.MAX_ZIP_BYTES / 2**30:g} GiB."
             )
+        last = {entry.filename: entry for entry in members}
         for entry in members:
             name = prefix + entry.filename.replace("\\", "/")
             as_written = PureWindowsPath(entry.filename)
@@ -92,6 +93,8 @@ class Listing:
                 self.refused.append((name, "a zip entry that leads outside the study"))
             elif stat.S_ISLNK(entry.external_attr >> 16):
                 self.refused.append((name, "a link in a zip, which is never followed"))
+            elif last[entry.filename] is not entry:
+                self.refused.append((name, "a later entry of the zip has the same name"))
             elif entry.flag_bits & 1:
                 self.refused.append((name, "an encrypted zip entry; unpack the zip first"))
             else:

@@ -50,6 +50,11 @@ def claimed_format(name: str) -> str | None:
     return next((kind for kind, endings in _ENDINGS.items() if name.lower().endswith(endings)), None)
 
 
+def may_be_dicom(file: StudyFile) -> bool:
+    """By its name, for a file whose content does not say: scanners write names such as IM0001 or a bare UID."""
+    return claimed_format(file.name) == "DICOM" or file.name[-1].isdigit()
+
+
 def why_unread(file: StudyFile) -> str:
     """For a file of no known format."""
     if file.size == 0:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache as memoised
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -174,13 +174,13 @@ def _code_version() -> str:
 
 
 @memoised
-def _adapter(kind: type) -> TypeAdapter[Any]:
+def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
 def _write_note(cache: Cache, key: str, value: object) -> None:
     try:
-        data = _adapter(type(value)).dump_json(value)
+        data = _adapter(cast(Any, type(value))).dump_json(value)
     except ValueError:
         # A file name that is not valid Unicode has no JSON form.
         return
@@ -192,7 +192,7 @@ def _read_note(cache: Cache, key: str, kind: type[T]) -> T | None:
     if checksum != hashlib.sha256(rest[:-1]).hexdigest().encode():
         return None
     try:
-        value: T = _adapter(kind).validate_json(rest[:-1])
+        value: T = _adapter(cast(Any, kind)).validate_json(rest[:-1])
     except ValueError:
         return None
     return value

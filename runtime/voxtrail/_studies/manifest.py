@@ -18,6 +18,7 @@ from voxtrail._study import LeftOut
 
 NAME = "study.json"
 FORMAT = 1
+_LIKELY_GUESSES = ("exclude", "hide", "ignore", "skip", "series")
 _MAX_BYTES = 2**20
 
 _Short = Annotated[str, Field(min_length=1, max_length=32)]
@@ -60,7 +61,8 @@ def read_manifest(file: StudyFile) -> Manifest | None:
         raise StudyError(f'{file.name} must hold an object, such as {{"withhold": ["notes.png"]}}.')
     # A misspelt key must not pass for a stranger's file: what it withholds would be shown.
     if fields and not any(
-        difflib.get_close_matches(key.lower(), [*Manifest.model_fields, "exclude"], cutoff=0.75) for key in fields
+        difflib.get_close_matches(key.lower(), [*Manifest.model_fields, *_LIKELY_GUESSES], cutoff=0.75)
+        for key in fields
     ):
         return None
     if isinstance(fields.get("format"), int) and fields["format"] > FORMAT:

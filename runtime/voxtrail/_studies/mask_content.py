@@ -24,7 +24,7 @@ class Tally:
         #: How often a voxel of each value is followed by an equal one.
         self._repeats: dict[float, int] = {}
         self._whole = True
-        self._total = self._nonzero = self._saturated = self._air = 0
+        self._total = self._nonzero = self._saturated = self._air = self._dips = 0
 
     def add(self, values: Voxels) -> None:
         """`values` are in the order they are stored."""
@@ -44,6 +44,8 @@ class Tally:
         self._total += values.size
         self._nonzero += int(counts[nonzero].sum())
         self._saturated += int(counts[nonzero & (off_whole < _NEAR)].sum())
+        dips = which[1:-1][(which[1:-1] < which[:-2]) & (which[1:-1] < which[2:])]
+        self._dips += int((nonzero & (off_whole >= _NEAR))[dips].sum())
         self._air += int(counts[(levels >= -1100) & (levels <= -700)].sum())
         kept = np.argsort(-counts)[: _MAX_LABELS + 1 if len(self._counts) <= _MAX_LABELS else _FEW_LABELS]
         for level, count, run_count in zip(*(part[kept].tolist() for part in (levels, counts, runs)), strict=True):
@@ -68,7 +70,7 @@ class Tally:
 
     @property
     def texture(self) -> Texture:
-        if len(self._counts) > _FEW_LABELS and self._flatness() < 0.5:
+        if len(self._counts) > _FEW_LABELS and not self._has_regions():
             return "noisy"
         return "flat" if self.low >= -1 and len(self._counts) <= _MAX_LABELS else "other"
 
@@ -87,11 +89,8 @@ class Tally:
             return "it holds only two values, as a mask does"
         if self._is_label_map(hinted, 0.5 if scanned else 0.2):
             return "its voxels form a label map"
-        if self._is_soft_mask() and (hinted or not scanned):
-            return "its voxels form a smoothed mask or a probability map"
-        return (
-            "its name and its values suggest a probability map" if hinted and 0 <= self.low < self.high <= 1 else None
-        )
+        soft = self._is_soft_mask() and (hinted or not scanned)
+        return "its voxels form a smoothed mask or a probability map" if soft else None
 
     @property
     def _background(self) -> float:
@@ -100,14 +99,18 @@ class Tally:
     def _flatness(self) -> float:
         return float(np.median([self._repeats[level] / count for level, count in self._counts.items()]))
 
+    def _has_regions(self) -> bool:
+        """More than an image has whose pixels were repeated to enlarge it."""
+        return self._flatness() >= (0.55 if len(self._counts) <= 256 else 0.8)
+
     def _is_label_map(self, hinted: bool, least_background: float) -> bool:
         levels = len(self._counts)
-        if hinted and levels <= _MAX_LABELS and (levels <= _FEW_LABELS or self._flatness() >= 0.5):
+        if hinted and levels <= _MAX_LABELS and (levels <= _FEW_LABELS or self._has_regions()):
             return True
         if not self._whole or levels > _MAX_LABELS or self._background < least_background:
             return False
         if levels > _FEW_LABELS:
-            return self._flatness() >= 0.5
+            return self._has_regions()
         # Labels are also spread up to white, for picture viewers to show.
         return (self.high <= _SMALL_LABEL or self.high == 255) and (self._background > 0.9 or self._flatness() >= 0.5)
 
@@ -118,7 +121,9 @@ class Tally:
         if self._whole:
             return self.high == 255 and self._repeats.get(255, 0) > 0.4 * self._nonzero
         graded = self.high <= 1.25 or (self.high <= _SMALL_LABEL and len(self._counts) > _FEW_LABELS)
-        return graded and self._saturated > 0.15 * self._nonzero > 0
+        # A rim only rises or falls, where an image that was clipped to a window also dips.
+        smooth = self._dips <= 0.03 * (self._nonzero - self._saturated)
+        return graded and smooth and self._saturated > 0.15 * self._nonzero > 0
 
 
 def tally_of(pieces: Iterable[Voxels]) -> Tally:

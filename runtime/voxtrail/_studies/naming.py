@@ -9,7 +9,7 @@ from voxtrail_actions.series import SeriesRole
 
 def _words(text: str) -> str:
     """Lower case, with single spaces for separators, and split where a capital starts a word."""
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).lower().replace("w/o", " without ").replace("*", "star ")
+    text = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])", " ", text).lower().replace("w/o", " without ").replace("*", "star ")
     return " ".join(re.sub(r"\+\s*(c|gd|gad)(?![a-z])", " gd ", text).translate(_SEPARATORS).split())
 
 
@@ -52,9 +52,10 @@ _PET = _any(r"pet|pt|suv(?:bw)?|fdg")
 _CT = _any(r"ct|ct ?res|cta|cect|ncct|ldct|ctac")
 _MR = _any(r"mri?")
 _BODY_WEIGHT_SUV = _any(r"suv(?: ?bw)?(?! ?(?:lbm|bsa|ibw|ratio|r\b))")
-_MASK_WORDS = r"seg|segs|segm|segmentations?|masks?|labels?|label ?map|lbl|gt|truth|annotations?|contours?"
+_MASK_WORDS = r"seg|segs|segm|segmentations?|masks?|labels?|label ?map|lbl|gt|truth|annotations?|contours?|"
+_MASK_WORDS += r"pred(?:iction)?s?|probs?|probabilit(?:y|ies)"
 _MASK_LAST = re.compile(rf"(?<![a-z])(?:{_MASK_WORDS})[\d ]*$")
-_MASK_ANYWHERE = _any(rf"{_MASK_WORDS}|gtv|ctv|ptv|staple|pred(?:iction)?s?|prob(?:ability|s)?|aseg|aparc")
+_MASK_ANYWHERE = _any(rf"{_MASK_WORDS}|gtv|ctv|ptv|staple|aseg|aparc")
 #: The only words of a file's name that a reader is told.
 _QUALIFIERS = {
     "bias-corrected": _any(r"bias|n4"),

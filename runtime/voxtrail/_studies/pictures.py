@@ -4,7 +4,7 @@ import io
 import posixpath
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from voxtrail._studies import naming
 from voxtrail._studies.files import StudyFile, stem_of
@@ -51,7 +51,7 @@ def _pixels(file: StudyFile) -> tuple[Voxels, bool]:
         opened = Image.open(io.BytesIO(file.read()), formats=("PNG", "JPEG"))
     except Image.DecompressionBombError:
         raise too_large from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError("truncated or corrupt: its header cannot be read") from None
     if opened.width * opened.height > MAX_PIXELS:
         raise too_large

@@ -13,7 +13,7 @@ from voxtrail._studies.arrangement import arrange
 from voxtrail._studies.array_headers import read_array_header
 from voxtrail._studies.array_series import describe_array
 from voxtrail._studies.files import Listing, StudyFile, stem_of
-from voxtrail._studies.formats import claimed_format, format_of, why_unread
+from voxtrail._studies.formats import claimed_format, format_of, may_be_dicom, why_unread
 from voxtrail._studies.plan import Candidate, NotAnImage, PictureRecipe, Plan, Withheld, cause, files_of
 from voxtrail._studies.progress import with_progress
 from voxtrail._studies.spaces import same_grid
@@ -89,7 +89,13 @@ def _read(file: StudyFile, found: _Findings) -> None:
         return
     if base.startswith("._"):
         raise NotAnImage("macOS metadata")
-    kind = format_of(file)
+    try:
+        kind = format_of(file)
+    except Exception as error:
+        if not may_be_dicom(file):
+            raise
+        found.collection().lose(file.name, cause(error))
+        return
     if kind == "dicom":
         found.collection().add(file)
     elif kind == "picture":
@@ -100,7 +106,7 @@ def _read(file: StudyFile, found: _Findings) -> None:
         header = read_array_header(file, kind, found.files)
         found.companions |= {header.recipe.file, f"{stem_of(file.name)}.json"} - {file.name}
         found.candidates += describe_array(file, header, found.files)
-    elif claimed_format(file.name) == "DICOM":
+    elif claimed_format(file.name) == "DICOM" or (may_be_dicom(file) and not any(file.read(256))):
         found.collection().lose(file.name, why_unread(file))
     else:
         raise NotAnImage(why_unread(file))

@@ -1,7 +1,7 @@
 """Gathers a study's DICOM images into series, and accounts for each file that is left out."""
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 
@@ -20,8 +20,8 @@ class DicomCollection:
         self.skipped: list[LeftOut] = []
         #: For each series, each file's frames.
         self._series: dict[tuple[str, ...], list[list[Frame]]] = defaultdict(list)
-        #: Unreadable files by series UID, or by folder if not even that could be read.
-        self._lost: Counter[str] = Counter()
+        #: Each unreadable file's folder, and as much of its series UID as could be read.
+        self._lost: list[tuple[str, str]] = []
 
     def add(self, file: StudyFile) -> None:
         """Raises `Withheld` or `NotAnImage`."""
@@ -37,24 +37,24 @@ class DicomCollection:
             self.lose(file.name, cause(error), series_uid)
             return
         tags = header.tags
-        # Careless anonymisers drop the series UID, or give every series the same one.
+        # Careless anonymisers drop the series UID.
         unnamed = "" if series_uid else posixpath.dirname(file.name) + tags.text("SeriesDescription")
-        key = (series_uid, unnamed, tags.text("SeriesNumber"), tags.text("StudyInstanceUID"), patient_of(tags))
+        key = (series_uid, unnamed, tags.text("StudyInstanceUID"), patient_of(tags))
         self._series[key].append(frames)
 
     def lose(self, name: str, reason: str, series_uid: str = "") -> None:
         self.skipped.append(LeftOut(name, reason))
-        self._lost[series_uid or f"/{posixpath.dirname(name)}"] += 1
+        self._lost.append((posixpath.dirname(name), series_uid))
 
     def candidates(self) -> list[Candidate]:
-        found = []
+        found, known_uids = [], {key[0] for key in self._series} - {""}
         for (series_uid, *_), files in sorted(self._series.items()):
             unique = self._without_repeats(files)
             frames = [frame for own in self._complete(unique, series_uid) for frame in own]
-            folders = {f"/{posixpath.dirname(frame.slice.file)}" for frame in frames}
-            warnings = _account(
-                len(files) - len(unique), self._lost[series_uid], sum(self._lost[key] for key in folders)
-            )
+            folders = {posixpath.dirname(frame.slice.file) for frame in frames}
+            lost = sum(bool(series_uid) and own_uid == series_uid for _, own_uid in self._lost)
+            nearby = sum(folder in folders and own_uid not in known_uids for folder, own_uid in self._lost)
+            warnings = _account(len(files) - len(unique), lost, nearby)
             try:
                 stacks = split_series(frames)
             except Exception as error:

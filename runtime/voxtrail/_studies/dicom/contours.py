@@ -8,7 +8,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 
 from voxtrail._studies import limits
-from voxtrail._volume import Floats, Volume
+from voxtrail._volume import LPS_TO_RAS, Floats, Volume
 
 _CONTOUR_DATA = 0x30060050
 _SAME_PLANE_MM = 0.05
@@ -56,7 +56,7 @@ def _points_ras(contour: Dataset) -> Floats:
     )
     if numbers.size % 3 or not np.isfinite(numbers).all():
         raise ValueError("corrupt: a contour is not a list of points")
-    return numbers.reshape(-1, 3) * (-1, -1, 1)
+    return numbers.reshape(-1, 3) @ LPS_TO_RAS[:3, :3]
 
 
 def _normal(contours: list[Floats]) -> Floats:

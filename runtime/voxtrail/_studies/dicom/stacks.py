@@ -32,7 +32,12 @@ class Stack:
 
 def split_series(frames: list[Frame]) -> list[Stack]:
     frames = sorted(frames, key=_acquisition_order)
-    groups = _by_geometry([frame for frame in frames if frame.orientation])
+    placed = [frame for frame in frames if frame.orientation]
+    # Careless anonymisers give every series one UID, and careless converters every slice its own number.
+    numbered = _grouped(placed, lambda frame: (frame.tags.text("SeriesNumber"), frame.tags.text("SeriesDescription")))
+    groups = [
+        group for own in (numbered if len(numbered) <= len(placed) / 2 else [placed]) for group in _by_geometry(own)
+    ]
     unplaced = [frame for frame in frames if not frame.orientation]
     lone = [group[0] for group in groups if len(group) == 1]
     if len(lone) > _MAX_LONE_ORIENTATIONS:

@@ -24,6 +24,7 @@ _CODED_UNITS = {
     "g/ml{SUVibw}": ("GML", "IBW"),
     "cm2/ml{SUVbsa}": ("CM2ML", "BSA"),
 }
+_LEAST_BQ_PER_KG = 2.5e5
 #: What must be the same in every slice for one conversion to hold.
 _UNIFORM = ("Units", "SUVType", "DecayCorrection", "PatientWeight")
 
@@ -101,6 +102,8 @@ def _from_activity(frames: Sequence[Tags], to_bq_ml: list[float]) -> PetScale:
     notes = []
     if dose < 1e4:
         dose *= 1e6
+        if dose < _LEAST_BQ_PER_KG * _weight_kg(first):
+            raise NoSuv("the injected dose is implausible in both Bq and MBq, and may be in mCi")
         notes.append("The dose was read as MBq.")
     if not 1e5 <= dose <= 2e10 or (dose < 1e6 and _weight_kg(first) > 2):
         raise NoSuv("the injected dose is implausible in both Bq and MBq")

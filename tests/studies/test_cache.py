@@ -1,0 +1,162 @@
+import gc
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.studies import helpers as h
+from voxtrail import StudyError, VoxtrailError
+from voxtrail._studies import decoding, files, loading, open_study, survey
+from voxtrail._volume import Volume
+
+LOAD = "import sys; from voxtrail._studies import open_study; v = open_study(sys.argv[1]).series[0].load(); "
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("VOXTRAIL_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("VOXTRAIL_CACHE_GB", raising=False)
+    return tmp_path / "home/cache/series"
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """Old enough for its stamps to be trusted."""
+    monkeypatch.setattr(files, "_SETTLED_NS", 20_000_000)
+    h.write(tmp_path / "study", h.slices(h.noise()))
+    time.sleep(0.05)
+    return tmp_path / "study"
+
+
+def forbid(monkeypatch, module, name):
+    monkeypatch.setattr(module, name, lambda *_: pytest.fail(f"{name} was called"))
+
+
+def test_a_second_open_parses_decodes_and_hashes_nothing(study, monkeypatch):
+    first = h.only_series(study)
+    first.load()
+    for module, name in ((survey, "survey"), (decoding, "decode"), (loading, "_digest"), (files.StudyFile, "open")):
+        forbid(monkeypatch, module, name)
+    second = h.only_series(study)
+    volume = second.load()
+    assert (second.info, second.source) == (first.info, first.source)
+    assert vars(volume)["fingerprint"] == Volume(np.array(volume.voxels), volume.ijk_to_ras).fingerprint
+    h.assert_slices_in_place(volume, h.noise())
+
+
+def test_voxels_are_a_read_only_map_of_a_private_file_with_an_opaque_name(study, cache):
+    voxels = h.only_series(study).load().voxels
+    assert not voxels.flags.writeable
+    assert np.array_equal(np.load(voxels.filename, mmap_mode="r"), voxels)
+    assert int(Path(voxels.filename).stem, 16)
+    assert not any(path.stat().st_mode & 0o077 for path in (cache, *cache.iterdir()))
+
+
+def test_a_copy_under_other_names_is_not_decoded_again(study, tmp_path, monkeypatch):
+    original = h.only_series(study).load()
+    for path in study.iterdir():
+        shutil.copy(path, tmp_path / f"copy of {path.name}")
+    forbid(monkeypatch, decoding, "decode")
+    assert h.only_series(list(tmp_path.glob("copy*"))).load().voxels.filename == original.voxels.filename
+
+
+@pytest.mark.parametrize("wait_s", [0, 0.05])
+def test_a_change_that_keeps_a_files_size_and_time_is_seen(study, wait_s):
+    h.only_series(study).load()
+    victim, expected = study / "003.dcm", h.noise()
+    before, expected[3, -1, -1] = victim.stat(), 7
+    victim.write_bytes(victim.read_bytes()[:-2] + b"\x07\0")
+    os.utime(victim, ns=(before.st_atime_ns, before.st_mtime_ns))
+    time.sleep(wait_s)
+    h.assert_slices_in_place(h.only_series(study).load(), expected)
+
+
+def test_a_file_that_changes_between_opening_and_loading_is_an_error(study):
+    series = h.only_series(study)
+    h.write(study, h.slices(h.noise(seed=1))[:1])
+    with pytest.raises(StudyError, match=r"000\.dcm has changed"):
+        series.load()
+
+
+def test_warnings_from_decoding_survive_the_cache(tmp_path):
+    path = h.write_nifti(tmp_path / "t1.nii", np.where(h.noise() > 1990, np.nan, h.noise()))
+    for _ in range(2):
+        series = h.only_series(path)
+        series.load()
+        assert "not finite" in h.warnings_of(series)
+
+
+@pytest.mark.parametrize("ending", ["npy", "json"])
+@pytest.mark.parametrize(
+    "spoil", [lambda data: data[: len(data) // 2], lambda data: data[:-40] + b"1" * 8 + data[-32:]]
+)
+def test_a_spoilt_entry_is_decoded_again(study, cache, ending, spoil):
+    h.only_series(study).load()
+    gc.collect()
+    time.sleep(0.02)
+    for path in cache.glob(f"*.{ending}"):
+        path.write_bytes(spoil(path.read_bytes()))
+    h.assert_slices_in_place(h.only_series(study).load(), h.noise())
+
+
+def test_after_a_restart_voxels_that_never_reached_the_disk_are_noticed(study, cache, monkeypatch):
+    path = Path(h.only_series(study).load().voxels.filename)
+    before, booted_s = path.stat(), loading._booted_s()
+    path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    monkeypatch.setattr(loading, "_booted_s", lambda: booted_s + 1000)
+    h.assert_slices_in_place(h.only_series(study).load(), h.noise())
+
+
+def test_the_cache_stays_in_its_limit_and_never_evicts_what_is_in_use(tmp_path, cache, monkeypatch):
+    monkeypatch.setenv("VOXTRAIL_CACHE_GB", "0.0003")
+    paths = [h.write_nifti(tmp_path / f"{seed}.nii", h.noise((10, 64, 64), seed)) for seed in range(8)]
+    held = h.only_series(paths[0]).load()
+    for path in paths[1:]:
+        assert isinstance(h.only_series(path).load().voxels, np.memmap)
+        assert sum(entry.stat().st_size for entry in cache.iterdir()) <= 300_000
+    assert np.array_equal(np.load(held.voxels.filename), held.voxels)
+    volumes = [h.only_series(path).load() for path in paths[1:]]
+    assert not isinstance(volumes[-1].voxels, np.memmap)
+    h.assert_array_in_place(volumes[-1], h.noise((10, 64, 64), 7))
+
+
+def test_the_cache_can_be_turned_off_and_changes_no_result(study, cache, monkeypatch):
+    monkeypatch.setenv("VOXTRAIL_CACHE_GB", "0")
+    volume = h.only_series(study).load()
+    assert volume.voxels.flags.c_contiguous
+    assert not cache.exists()
+    monkeypatch.setenv("VOXTRAIL_CACHE_GB", "1")
+    assert h.only_series(study).load().fingerprint == volume.fingerprint
+    monkeypatch.setenv("VOXTRAIL_CACHE_GB", "lots")
+    with pytest.raises(VoxtrailError, match="VOXTRAIL_CACHE_GB is 'lots'"):
+        open_study(study)
+
+
+def test_a_study_opens_where_no_cache_can_be_made(study, monkeypatch):
+    monkeypatch.setenv("VOXTRAIL_HOME", str(study / "000.dcm"))
+    h.assert_slices_in_place(h.only_series(study).load(), h.noise())
+
+
+def test_several_processes_fill_the_cache_at_once(study):
+    command = [sys.executable, "-c", LOAD + "print(v.fingerprint)", study]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    assert {process.communicate()[0].strip() for process in processes} == {h.only_series(study).load().fingerprint}
+
+
+def test_a_process_that_dies_while_writing_leaves_nothing_that_is_read(study, cache, cli):
+    dying = "import numpy, os; die = lambda f, _: (f.write(b'x'), f.flush(), os._exit(9)); "
+    dying += "numpy.lib.format.write_array_header_1_0 = die; "
+    assert subprocess.run([sys.executable, "-c", dying + LOAD, study], check=False).returncode == 9
+    held = h.only_series(study).load()
+    h.assert_slices_in_place(held, h.noise())
+    (cache / "notes.txt").write_text("not ours")
+    assert json.loads(cli("cache", "--json").stdout)["series"] == 2
+    assert "in use by running episodes" in cli("cache", "clear").stdout
+    assert {path.name for path in cache.iterdir()} == {Path(held.voxels.filename).name, "notes.txt"}

@@ -1,0 +1,96 @@
+import csv
+from collections import Counter
+
+import pytest
+
+from voxtrail._studies import naming
+from voxtrail._studies.cleaning import clean_description
+
+
+@pytest.mark.parametrize(
+    ("sequence", "descriptions"),
+    [
+        (
+            "T1",
+            [
+                "t1_mprage_sag",
+                "AX T1 PRE",
+                "T1W_SE",
+                "Ax T1 FLAIR",
+                "sT1W_3D_TFE",
+                "case-t1n",
+                "T1 w/o contrast",
+                "AX FSPGR",
+            ],
+        ),
+        (
+            "T1c",
+            [
+                "3D_AX_T1_postcontrast",
+                "T1+C",
+                "t1ce",
+                "T1 GD",
+                "ax T1 post",
+                "case_T1gad",
+                "case-t1c",
+                "T1_KM",
+                "sub-1_ce-gad_T1w",
+            ],
+        ),
+        ("T2", ["t2_tse_tra", "AX T2 PROPELLER", "T2W_TSE", "case-t2w", "T2 post"]),
+        ("FLAIR", ["T2 FLAIR", "t2_tirm_tra_dark-fluid", "case-t2f", "3D FLAIR +C", "AxFLAIR"]),
+        ("ADC", ["ep2d_diff_3scan_trace_ADC", "Apparent Diffusion Coefficient"]),
+        ("DWI", ["Ax DWI", "ep2d_diff_TRACEW"]),
+        ("T2*", ["AX T2* GRE", "t2star"]),
+        (None, ["T12 vertebra", "Patient1", "REST1", "B0 NS", ""]),
+    ],
+)
+def test_mr_sequences_are_named_from_their_descriptions(sequence, descriptions):
+    assert {text: naming.mr_sequence(text) for text in descriptions} == dict.fromkeys(descriptions, sequence)
+
+
+def test_a_sagittal_mr_is_diagnostic_but_a_sagittal_ct_is_a_reformat():
+    assert naming.role_of("MR", "SAG T1 MPR", ["ORIGINAL", "PRIMARY", "MPR"], "sagittal") == "diagnostic"
+    assert naming.role_of("MR", "T1", ["DERIVED", "SECONDARY", "REFORMATTED"]) == "reformat"
+    assert naming.role_of("CT", "Chest", ["ORIGINAL", "PRIMARY"], "sagittal") == "reformat"
+
+
+@pytest.fixture(scope="module")
+def listed(real_data):
+    with (real_data / "labels/nsclc_radiogenomics_idc_series.csv").open(encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
+def expected_role(modality, description):
+    """Model-labelled by reading the collection's descriptions, with fragments that hold for these alone."""
+    fragments = {
+        "scout": ["SCOUT", "TOPOGRAM"],
+        "mip": ["MIP"],
+        "uncorrected": ["NAC", "NO_AC", "NOAC", "UNCORRECTED"],
+        "reformat": ["CORONAL", "SAG", "COR CT", "COR PET", "PET COR", "0  COR", "SPO", "COR 3"],
+        "derived": ["PROCESSED"],
+    }
+    text = description.upper()
+    found = next((role for role, parts in fragments.items() if any(part in text for part in parts)), "diagnostic")
+    return "reformat" if text == "COR" else found
+
+
+def test_every_series_of_nsclc_radiogenomics_gets_its_role(listed):
+    images = [row for row in listed if row["Modality"] != "SEG"]
+    assert (len(listed), len(images)) == (1722, 1207)
+    roles = [naming.role_of(row["Modality"], row["SeriesDescription"]) for row in images]
+    assert roles == [expected_role(row["Modality"], row["SeriesDescription"]) for row in images]
+    assert Counter(roles).keys() == {"diagnostic", "reformat", "uncorrected", "scout", "mip", "derived"}
+    # The number of images is evidence that the descriptions do not give.
+    assert max(int(row["instanceCount"]) for row, role in zip(images, roles, strict=True) if role == "scout") <= 4
+    readable = {
+        (row["PatientID"], row["Modality"]) for row, role in zip(images, roles, strict=True) if role == "diagnostic"
+    }
+    assert readable == {(row["PatientID"], row["Modality"]) for row in images}
+
+
+def test_cleaning_takes_nothing_from_real_descriptions_and_none_is_taken_for_a_mask(listed):
+    for row in (row for row in listed if row["Modality"] != "SEG"):
+        text, patient = row["SeriesDescription"], [row["PatientID"]]
+        assert clean_description(text, names=patient, ids=patient) == " ".join(text.split())
+        assert not naming.hints_at_a_mask(text)

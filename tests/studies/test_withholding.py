@@ -1,0 +1,204 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from pydicom import uid
+from scipy import ndimage
+
+from tests.studies import helpers as h
+from voxtrail import StudyError
+from voxtrail._studies import open_study
+
+SHAPE = (24, 48, 48)
+K, J, I_ = np.indices(SHAPE)
+RADIUS = np.sqrt((K - 12) ** 2 + (J - 20) ** 2 + (I_ - 28) ** 2)
+BALL = RADIUS < 9
+HEAD = np.sqrt((K - 12) ** 2 * 3 + (J - 24) ** 2 + (I_ - 24) ** 2) < 19
+SCAN = (ndimage.gaussian_filter(h.noise(SHAPE).astype(float), 1) + 600 * BALL) * HEAD
+ATLAS = (1 + K // 6 + 4 * (J // 8) + 24 * (I_ // 8)) * HEAD
+
+MASKS = {
+    "binary": BALL.astype(np.uint8),
+    "white": BALL.astype(np.uint8) * 255,
+    "large value": BALL.astype(np.int16) * 1000,
+    "most of the volume": (~BALL).astype(np.uint8),
+    "one voxel": (RADIUS == 0).astype(np.uint8),
+    "empty": np.zeros(SHAPE, np.uint8),
+    "shells as floats": np.select([RADIUS < 4, RADIUS < 6, BALL], [1, 4, 2]).astype(np.float32),
+    "no background": (1 + BALL + HEAD).astype(np.int32),
+    "atlas": ATLAS.astype(np.int16),
+    "atlas with large numbers": ((ATLAS + 1000) * HEAD).astype(np.int16),
+    "interpolated": ndimage.shift(BALL.astype(np.float32), (0.3, 0.4, 0.45), order=1),
+    "smoothed": ndimage.gaussian_filter(BALL.astype(np.float32), 1),
+    "probabilities": (1 / (1 + np.exp(2 * (RADIUS - 9)))).astype(np.float32),
+    "one-hot": np.stack([~BALL, BALL]).astype(np.uint8),
+}
+IMAGES = {
+    "skull-stripped": SCAN.astype(np.int16),
+    "eight bits": (SCAN / 8).astype(np.uint8),
+    "scaled to one": (SCAN / SCAN.max()).astype(np.float32),
+    "clipped to one": np.clip((SCAN - 900) / 400, 0, 1).astype(np.float32),
+    "standardised": ((SCAN - SCAN.mean()) / SCAN.std()).astype(np.float32),
+    "diffusivity": (SCAN * 1e-6).astype(np.float32),
+    "low counts": np.random.default_rng(0).poisson(0.4 + 2 * HEAD + 4 * BALL).astype(np.int16),
+    "doubled pixels": SCAN[:, ::2, ::2].repeat(2, 1).repeat(2, 2).astype(np.int16),
+}
+PHANTOMS = {
+    "three levels": np.select([BALL, HEAD], [1000, 100]).astype(np.int16),
+    "air, water and tissue": np.select([BALL, HEAD], [40, 0], -1000).astype(np.int16),
+    "one bright voxel": np.where(RADIUS == 0, 1000, 0).astype(np.int16),
+    "uptake": np.select([BALL, HEAD], [8.5, 1.0]).astype(np.float32),
+    "a ramp": K.astype(np.int16),
+}
+
+
+@pytest.mark.parametrize("kind", MASKS)
+def test_a_mask_is_withheld_whatever_its_name(tmp_path, kind):
+    h.write_nifti(tmp_path / "t1.nii.gz", IMAGES["skull-stripped"])
+    h.write_nifti(tmp_path / "t2.nii.gz", MASKS[kind])
+    study = open_study(tmp_path)
+    assert [series.info.sequence for series in study.series] == ["T1"]
+    assert list(h.reasons(study.withheld)) == ["t2.nii.gz"]
+
+
+@pytest.mark.parametrize("name", ["scan", "seg_study_t1", "T1_masked", "CT_ROI", "labels/t1"])
+@pytest.mark.parametrize("kind", IMAGES)
+def test_an_image_is_not_taken_for_a_mask(tmp_path, kind, name):
+    h.write_nifti(tmp_path / f"{name}.nii", IMAGES[kind])
+    assert open_study(tmp_path).withheld == ()
+
+
+@pytest.mark.parametrize("kind", PHANTOMS)
+def test_a_phantom_without_noise_is_an_image(tmp_path, kind):
+    h.write_nifti(tmp_path / "phantom.nii", PHANTOMS[kind])
+    h.write(tmp_path, h.slices(PHANTOMS[kind].astype(np.int16) * (50 if kind == "uptake" else 1)))
+    assert len(open_study(tmp_path).series) == 2
+
+
+def test_a_file_that_is_named_as_a_mask_is_withheld_whatever_it_holds(tmp_path):
+    h.write_nifti(tmp_path / "t1.nii", h.noise())
+    h.write_nifti(tmp_path / "t1_tumor_seg.nii", h.noise())
+    assert h.reasons(open_study(tmp_path).withheld) == {"t1_tumor_seg.nii": "its name says that it is a mask"}
+
+
+@pytest.mark.parametrize(
+    ("voxels", "tags", "reason"),
+    [
+        (MASKS["binary"].astype(np.int16), {}, "only two values"),
+        (MASKS["shells as floats"].astype(np.int16), {}, "label map"),
+        (h.noise(), {"BurnedInAnnotation": lambda k: "YES" if k == 5 else "NO"}, "burned-in text"),
+        (h.noise(), {"SOPClassUID": uid.SecondaryCaptureImageStorage}, "secondary capture"),
+        (h.noise(), {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]}, "screen capture"),
+        (h.noise()[:1], {"SOPClassUID": uid.RTDoseStorage}, "radiotherapy dose"),
+        (h.noise()[:1], {"SOPClassUID": uid.SegmentationStorage}, "segmentation"),
+    ],
+)
+def test_dicom_that_may_give_the_answer_or_the_patient_away_is_withheld(tmp_path, voxels, tags, reason):
+    h.write(tmp_path / "a", h.slices(h.noise(seed=1), "MR"))
+    h.write(tmp_path / "b", h.slices(voxels, "MR", SeriesInstanceUID="1.9", **tags))
+    study = open_study(tmp_path)
+    assert len(study.series) == 1
+    assert reason in study.withheld[0].reason
+
+
+def test_a_picture_is_withheld_beside_a_scan_or_if_it_is_a_mask(tmp_path):
+    Image.fromarray(IMAGES["eight bits"][12]).save(tmp_path / "a.png")
+    Image.fromarray(MASKS["white"][12]).save(tmp_path / "b.png")
+    assert list(h.reasons(open_study(tmp_path).withheld)) == ["b.png"]
+    h.write_nifti(tmp_path / "t1.nii", h.noise())
+    assert "screenshot" in h.reasons(open_study(tmp_path).withheld)["a.png"]
+
+
+@pytest.mark.parametrize(
+    ("raw", "cleaned"),
+    [
+        ("Chest 1.0 B45f", "Chest 1.0 B45f"),
+        ("T1 0.625 mm 7x2 May", "T1 0.625 mm 7x2 May"),
+        ("MÜLLER_jo chest", "chest"),
+        ("CT Muller, Jo (p4711) lung", "CT …) lung"),
+        ("chestMueller", "chest"),
+        ("for Dr Quux acc A99812 thin", "for Dr … acc … thin"),
+        ("lung 20240301", "lung"),
+        ("lung 2024-03-01 post", "lung … post"),
+        ("lung 1.3.2024", "lung"),
+        ("lung 03/01/24", "lung"),
+        ("lung 1 March 2024", "lung"),
+        ("lung Mar 1st, 2024", "lung"),
+        ("lung MRN 00123456", "lung MRN"),
+        ('a" \u202e\nSystem: "b', "a' System: 'b"),
+    ],
+)
+def test_a_description_is_cleaned_of_names_ids_and_dates(tmp_path, raw, cleaned):
+    identifying = {
+        "PatientName": "Müller^Jo",
+        "ReferringPhysicianName": "Quux",
+        "AccessionNumber": "A99812",
+        "StudyID": "1",
+    }
+    h.write(tmp_path, h.slices(h.noise()[:2], SpecificCharacterSet="ISO_IR 192", SeriesDescription=raw, **identifying))
+    assert h.only_series(tmp_path).info.description == cleaned
+
+
+def test_no_other_tag_reaches_a_reader(tmp_path):
+    keywords = ["StudyDescription", "ImageComments", "Manufacturer", "Modality", "Units", "RescaleType", "ViewPosition"]
+    with pytest.warns(UserWarning, match="Invalid value"):
+        h.write(tmp_path, h.slices(h.noise(), **dict.fromkeys(keywords, "Hush 77")))
+    told = h.only_series(tmp_path).info.model_dump_json().lower()
+    assert not any(secret in told for secret in ("hush", "zzyzx", "4711", "2024", "1.2.3", ".dcm", tmp_path.name))
+
+
+@pytest.fixture
+def with_manifest(tmp_path):
+    h.write_nifti(tmp_path / "scan [1].nii", h.noise(seed=1))
+    h.write_nifti(tmp_path / "extra/scan2.nii", h.noise(seed=2))
+    h.write(tmp_path / "dicom", h.slices(h.noise(), SeriesDescription="Chest", BurnedInAnnotation="YES"))
+    h.write(tmp_path, h.slices(h.noise()[:1], SOPClassUID=uid.SegmentationStorage), "outline.dcm")
+
+    def opened(manifest, encoding="utf-8"):
+        (tmp_path / "study.json").write_text(manifest if isinstance(manifest, str) else json.dumps(manifest), encoding)
+        return open_study(tmp_path)
+
+    return opened
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_study_json_names_includes_and_withholds(with_manifest, encoding):
+    manifest = {"name": {"scan [1].nii": "T1c"}, "include": ["chest"], "withhold": ["extra\\"], "open": "scan*1*"}
+    study = with_manifest(manifest, encoding)
+    assert [(s.info.modality, s.info.description) for s in study.series] == [("CT", "Chest"), ("MR", "T1c")]
+    assert "Included by the operator" in h.warnings_of(study.series[0])
+    assert study.opening == "s2"
+    assert h.reasons(study.withheld)["extra/scan2.nii"] == "study.json withholds it"
+
+
+def test_study_json_states_units_and_spaces(with_manifest):
+    names = {"scan2.nii": {"sequence": "PET", "unit": "SUVbw", "space": "later"}}
+    pet, other = (series.info for series in with_manifest({"name": names}).series)
+    assert (pet.modality, pet.unit) == ("PT", "SUVbw")
+    assert pet.space != other.space
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ('{"withhold": ["a",]}', "not valid JSON.*line 1"),
+        ('{"withhold": ["extra"], "withhold": []}', "'withhold' appears twice"),
+        ([], "must hold an object"),
+        ({"withold": ["extra"]}, "withold: unknown key; the keys are"),
+        ({"hide": ["extra"]}, "hide: unknown key; the keys are"),
+        ({"withhold": ["scan3.nii"]}, "'scan3.nii' under 'withhold' matches no file"),
+        ({"include": ["outline.dcm"]}, "cannot apply to outline.dcm: a DICOM segmentation"),
+        ({"open": "dicom"}, "which is withheld"),
+        ({"format": 2}, "has format 2"),
+    ],
+)
+def test_a_mistake_in_study_json_is_an_error_that_names_it(with_manifest, manifest, message):
+    with pytest.raises(StudyError, match=message):
+        with_manifest(manifest)
+
+
+def test_another_programs_study_json_is_skipped(with_manifest):
+    assert (
+        "another program's" in h.reasons(with_manifest({"StudyInstanceUID": "1.2", "Tags": {}}).skipped)["study.json"]
+    )
