@@ -1,6 +1,7 @@
 """Nodules of known size and place, put into real scans. None of this uses the tools that it is there to test."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -38,11 +39,11 @@ class Chest:
         sizes = np.bincount(labels.ravel())
         sizes[0] = 0
         air = (sizes > 0.25 * sizes.max())[labels]
-        (box,) = ndimage.find_objects(air.view(np.uint8))
+        (box,) = ndimage.find_objects(air.view(np.uint8)) or [tuple(slice(0, size) for size in air.shape)]
         low_ijk, high_ijk = np.array([(each.start - 4, each.stop + 4) for each in box[::-1]]).T
         self._ct, self.coarse = ct, coarse.crop(low_ijk, high_ijk)
         air = coarse.with_voxels(air).crop(low_ijk, high_ijk).voxels
-        self.lung = _close(air, self.coarse.spacing_mm, 5.0)
+        self.lung = _close(air, self.coarse.spacing_mm, 5.0) if air.any() else air
         self._wall_mm = ndimage.distance_transform_edt(np.pad(self.lung, 1), self.coarse.spacing_mm[::-1])[
             1:-1, 1:-1, 1:-1
         ]
@@ -51,6 +52,10 @@ class Chest:
             self.lung &= np.linalg.norm(every_ras - tumour_ras, axis=-1) > _CLEAR_OF_TUMOUR_MM
         vessels = (self._wall_mm > 8) & (self.coarse.voxels > _VESSEL_HU)
         self._vessel_mm = ndimage.distance_transform_edt(~vessels, self.coarse.spacing_mm[::-1])
+
+    @cached_property
+    def lung_ras(self) -> Floats:
+        return self.coarse.to_ras(np.argwhere(self.lung)[:, ::-1])
 
     def nodule(self, diameter_mm: float, placement: Placement, random: np.random.Generator) -> Nodule:
         radius = diameter_mm / 2

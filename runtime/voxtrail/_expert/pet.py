@@ -15,7 +15,7 @@ from voxtrail._volume import Floats, Volume
 #: The clinical convention for a focus' edge, as a share of its peak.
 _SHARE_OF_PEAK = 0.40
 #: On a warm background that would take in too much, so the edge is at least this far from background to peak.
-_SHARE_OF_CONTRAST = 0.34
+_SHARE_OF_CONTRAST = 0.33
 #: A focus' volume grows by about half from one trial threshold to the next. A jump like this is a neighbour joining.
 _FLOOD = 2.3
 _CONVINCING_RATIO = 2.5
@@ -23,7 +23,7 @@ _RESOLUTION_MM = 8.0
 _HOTTER = 1.3
 #: A ball 12 mm across, or one and a half times the resolution.
 _UNRESOLVED_ML = 0.9
-_ORGAN_ML = 250
+_SMALL_ORGAN_ML, _ORGAN_ML = 65, 250
 _METHOD = "40% of the focus' peak, corrected for background"
 
 
@@ -54,9 +54,13 @@ def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
     peaks_ras, heights = _peaks(image)
     # A large lesion's peak can be far from the edge that was pointed at.
     scores = heights * nearness((np.linalg.norm(peaks_ras - hint.point_ras, axis=1) - 5) / 1.6)
-    seeds_ras = [peaks_ras[each] for each in np.argsort(-scores, kind="stable") if not hint.rules_out(peaks_ras[each])]
+    order = [each for each in np.argsort(-scores, kind="stable") if not hint.rules_out(peaks_ras[each])][:6]
+    # The nearest strong peak goes first, or a hotter neighbour's outline could swallow it unseen.
+    strong = [each for each in order if scores[each] > 0.3 * scores[order[0]]]
+    nearest = sorted(strong, key=lambda each: float(np.linalg.norm(peaks_ras[each] - hint.point_ras)))[:1]
+    seeds_ras = peaks_ras[list(dict.fromkeys([*nearest, *order]))]
     found: list[Volume] = []
-    for seed_ras in seeds_ras[:6]:
+    for seed_ras in seeds_ras:
         if (
             len(found) < 3
             and not any(mask.value_at(seed_ras) for mask in found)
@@ -76,7 +80,7 @@ def _finding(scan: Scan, seed_ras: Floats, focus: _Focus) -> Finding:
         doubts["tiny"] = (
             "It is tiny for PET: the outline is mostly blur, so the volume is too high and the SUV too low."
         )
-    if focus.volume_ml > _ORGAN_ML:
+    if focus.volume_ml > _SMALL_ORGAN_ML:
         doubts["normal_anatomy"] = "It is as large as an organ, and may be normal brain, heart, liver or bladder."
 
     def steadiness() -> float:
@@ -156,17 +160,32 @@ def _with_weaker_parts(values: Floats, mask: Mask, step_mm: float, floor: float)
     """A large tumour is uneven. Its weaker parts are cut at a share of their own peaks, and its dead centre is kept."""
     if mask.sum() * step_mm**3 < 4000:
         return mask
-    nearby_peak = ndimage.maximum_filter(values, 2 * round(0.7 * _RESOLUTION_MM / step_mm) + 1)
+    from skimage.morphology import reconstruction
+
+    blur = _RESOLUTION_MM / step_mm
+    nearby_peak = ndimage.maximum_filter(values, 2 * round(0.7 * blur) + 1)
     weaker = mask | ((values >= floor) & (values >= _SHARE_OF_PEAK * nearby_peak) & (values < values[mask].max()))
-    labels, _ = ndimage.label(shapes.close(weaker, max(1.0, 3 / step_mm)))
-    joined = np.isin(labels, np.unique(labels[mask]))
-    if joined.sum() > 6 * mask.sum() or joined.sum() < 1.2 * mask.sum():
+
+    def joined(parts: Mask) -> Mask:
+        labels, _ = ndimage.label(shapes.close(parts, max(1.0, 0.4 * blur)))
+        return np.isin(labels, np.unique(labels[mask]))
+
+    shell = joined(weaker)
+    if not 1.2 * mask.sum() < shell.sum() < 6 * mask.sum():
         return mask
-    return shapes.close(shapes.fill(joined, planes=1), 2.5 * _RESOLUTION_MM / step_mm)
+    whole = shapes.close(shapes.fill(shell, planes=1), 2.5 * blur)
+    if whole.sum() > 1.25 * shell.sum() and values[whole].max() <= _HOTTER * values[mask].max():
+        return whole
+    # With no dead centre between them, a second peak beyond a valley is another focus.
+    box = shapes.window(shell, 1)
+    apart = np.zeros(mask.shape, bool)
+    apart[box] = values[box] > _HOTTER * reconstruction(np.where(mask, values, values.min())[box], values[box])
+    shoulder = joined(mask | (shell & ~shapes.dilate(apart & (values >= floor), blur)))
+    return shoulder if shoulder.sum() > 1.2 * mask.sum() else mask
 
 
 def leads(scan: Scan, ct: Scan | None, limit: int) -> list[Lead]:
-    """With a CT of the same space, foci in the lungs come first: no normal uptake lies there."""
+    """With a CT of the same space, foci in the lungs are favoured: no normal uptake lies there."""
     image = grid.isotropic(scan.volume, 4.0)
     typical = scan.survey(_typical_uptake)
     peaks_ras, heights = _peaks(image)
@@ -174,7 +193,7 @@ def leads(scan: Scan, ct: Scan | None, limit: int) -> list[Lead]:
     around = grid.sample(image, peaks_ras[:, None] + 2.5 * _RESOLUTION_MM * shapes.directions(40))
     ratios = heights / np.maximum(np.percentile(around, 60, axis=1), 0.5 * typical)
     in_lung = ct.survey(Lungs).surround(peaks_ras) if ct else np.zeros(len(heights), bool)
-    scores = (ratios - 1) * np.sqrt(heights / typical) * np.where(in_lung, 30, 1)
+    scores = (ratios - 1) * np.sqrt(heights / typical) * np.where(in_lung, 4, 1)
     found: list[Lead] = []
     taken: list[Volume] = []
     for each in [each for each in np.argsort(-scores, kind="stable") if ratios[each] > 1.8][: 4 * limit]:
@@ -184,7 +203,7 @@ def leads(scan: Scan, ct: Scan | None, limit: int) -> list[Lead]:
             taken.append(mask := grid.to_native(focus.mask, scan.volume))
             values = mask.with_voxels(np.where(mask.voxels, grid.onto(scan.volume, mask), -np.inf))
             reason = f"{ratios[each]:.1f} times its surroundings" + (", in or beside the lung" if in_lung[each] else "")
-            score = float(scores[each]) * (0.01 if focus.volume_ml > _ORGAN_ML else 1)
+            score = float(scores[each]) * min(1, _SMALL_ORGAN_ML / focus.volume_ml)
             volume_ml = float(mask.voxels.sum()) * mask.voxel_ml
             found.append(Lead(grid.peak_ras(values), volume_ml, float(values.voxels.max()), score, reason))
     return found

@@ -11,7 +11,7 @@ from voxtrail._expert.finding import Scan
 from voxtrail._volume import LPS_TO_RAS, Floats, Volume, Voxels
 from voxtrail_actions.errors import Refusal
 
-_WORKING_VOXELS = 900_000
+_WORKING_VOXELS = 600_000
 _SAMPLES, _BINS, _SEED = 30_000, 32, 1
 _SEARCH_STEP_MM = 15.0
 _LEAST_OVERLAP = 0.1
@@ -93,10 +93,10 @@ def find_transform(moving: Scan, fixed: Scan, kind: Literal["rigid", "affine"]) 
     # With more threads, sums are added in another order and the result differs.
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     try:
-        tried = [_optimise(*images, start, affine=False) for start in _starts(judge, moving, fixed)]
-        best = max(tried, key=judge.quality)
+        tried = [_optimise(*images, start, (4,)) for start in _starts(judge, moving, fixed)]
+        best = _optimise(*images, max(tried, key=judge.quality), (2, 1))
         if kind == "affine":
-            best = _optimise(*images, best, affine=True)
+            best = _optimise(*images, best, (2, 1), affine=True)
     finally:
         sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
     if judge.overlap(best) < _LEAST_OVERLAP / 2 or abs(np.linalg.det(best)) < 0.2:
@@ -125,7 +125,9 @@ def _starts(judge: _Judge, moving: Scan, fixed: Scan) -> list[Floats]:
     return [first, *[each for each in rest if np.linalg.norm(each - first) > 2.5 * _SEARCH_STEP_MM][:1]]
 
 
-def _optimise(fixed: sitk.Image, moving: sitk.Image, start: Floats, *, affine: bool) -> Floats:
+def _optimise(
+    fixed: sitk.Image, moving: sitk.Image, start: Floats, shrinks: tuple[int, ...], *, affine: bool = False
+) -> Floats:
     # ITK's transforms take a fixed point to a moving one, in LPS.
     matrix = LPS_TO_RAS @ np.linalg.inv(start) @ LPS_TO_RAS
     centre = np.array(fixed.TransformContinuousIndexToPhysicalPoint([(size - 1) / 2 for size in fixed.GetSize()]))
@@ -133,7 +135,7 @@ def _optimise(fixed: sitk.Image, moving: sitk.Image, start: Floats, *, affine: b
     transform.SetCenter(centre.tolist())
     transform.SetMatrix(matrix[:3, :3].ravel().tolist())
     transform.SetTranslation((_carried(matrix, centre) - centre).tolist())
-    for shrink in (2, 1) if affine else (4, 2, 1):
+    for shrink in shrinks:
         shrink = min(shrink, max(1, min(*fixed.GetSize(), *moving.GetSize()) // 8))
         step_mm = fixed.GetSpacing()[0] * shrink
         method = sitk.ImageRegistrationMethod()
@@ -142,7 +144,7 @@ def _optimise(fixed: sitk.Image, moving: sitk.Image, start: Floats, *, affine: b
         method.SetMetricSamplingPercentage(min(1.0, _SAMPLES * shrink**3 / fixed.GetNumberOfPixels()), _SEED)
         method.SetInterpolator(sitk.sitkLinear)
         method.MetricUseFixedImageGradientFilterOff()
-        method.SetOptimizerAsRegularStepGradientDescent(step_mm / 2, step_mm / 200, 120, 0.6, 1e-9)
+        method.SetOptimizerAsRegularStepGradientDescent(step_mm / 2, step_mm / 100, 120, 0.5, 1e-9)
         method.SetOptimizerScalesFromPhysicalShift()
         method.SetShrinkFactorsPerLevel([shrink])
         method.SetSmoothingSigmasPerLevel([step_mm / 2 if shrink > 1 else 0])
@@ -202,8 +204,18 @@ class Field:
     ijk_to_ras: Floats
 
 
-def subtract(moving: Scan, fixed: Scan, fields: list[Field]) -> tuple[Volume, float, float]:
-    """Moving minus fixed, 0 where either has no value; the share of the fixed body left; and their ratio there."""
+@dataclass(frozen=True)
+class Difference:
+    #: Moving minus fixed, and 0 where either has no value.
+    volume: Volume
+    #: The share of the fixed body where both have one.
+    covered: float
+    #: Of moving's usual value to fixed's.
+    ratio: float
+    largest_ras: Floats
+
+
+def subtract(moving: Scan, fixed: Scan, fields: list[Field]) -> Difference:
     difference = resample(moving.volume, fixed.volume, np.eye(4), np.nan)
     for field in fields:
         zeros = Volume(np.zeros(field.size_ijk[::-1], np.uint8), field.ijk_to_ras)
@@ -215,4 +227,10 @@ def subtract(moving: Scan, fixed: Scan, fields: list[Field]) -> tuple[Volume, fl
         raise Refusal("outside_image", f"{moving.info.id} and {fixed.info.id} do not overlap. Use register first.")
     difference.voxels[...] -= fixed.volume.voxels
     np.nan_to_num(difference.voxels, copy=False)
-    return difference, float(both.mean()), float(np.median(theirs[both]) / (np.median(ours[both]) or 1))
+    change = grid.smooth(grid.isotropic(difference, 3.0), 4.0)
+    return Difference(
+        difference,
+        float(both.mean()),
+        float(np.median(theirs[both]) / (np.median(ours[both]) or 1)),
+        grid.peak_ras(change.with_voxels(np.abs(change.voxels))),
+    )

@@ -45,12 +45,14 @@ def segment_at(scan: Scan, hint: Hint) -> Outline:
     if hint.box and not hint.exclude_ras and kept.voxels.sum() < 0.8 * finding.mask.voxels.sum():
         doubts["cut_off"] = "It goes on beyond the box, and was cut there."
     for other_score, other, other_mask in others:
-        if (
-            other_score > 0.8 * score
-            and other.strength > 1
-            and grid.sample(kept, grid.points_ras(other_mask)).mean() < 0.1
-        ):
-            doubts["rival"] = "Another finding fits the place about as well. Point nearer, or exclude the wrong one."
+        if other_score > 0.8 * score and other.strength > 1:
+            shared = float(grid.sample(kept, grid.points_ras(other_mask), outside=0).mean())
+            if shared < 0.1:
+                doubts["rival"] = (
+                    "Another finding fits the place about as well. Point nearer, or exclude the wrong one."
+                )
+            elif "leaked" in other.doubts and scan.info.modality == "PT":
+                doubts["rival"] = "It holds two peaks with a valley between. If one is not the lesion, exclude it."
     return Outline(mask, finding.method, doubts)
 
 

@@ -7,7 +7,7 @@ from voxtrail._expert.grid import Mask
 from voxtrail._volume import Voxels
 
 
-def _window(mask: Mask, margin: float) -> tuple[slice, ...]:
+def window(mask: Mask, margin: float) -> tuple[slice, ...]:
     """The box around a mask. Distance maps cost by the voxel, so they are made only there."""
     (box,) = ndimage.find_objects(mask.view(np.uint8))
     reach = int(np.ceil(margin))
@@ -20,19 +20,19 @@ def depth(mask: Mask) -> Voxels:
     if mask.all():
         return result + max(mask.shape)
     if mask.any():
-        window = _window(mask, 1)
-        result[window] = ndimage.distance_transform_edt(mask[window])
+        box = window(mask, 1)
+        result[box] = ndimage.distance_transform_edt(mask[box])
     return result
 
 
 def dilate(mask: Mask, radius: float) -> Mask:
     result = mask.copy()
     if radius >= 1 and mask.any():
-        window = _window(mask, radius)
+        box = window(mask, radius)
         if radius < 2.3:
-            result[window] = ndimage.binary_dilation(mask[window], _ball(radius))
+            result[box] = ndimage.binary_dilation(mask[box], _ball(radius))
         else:
-            result[window] = ndimage.distance_transform_edt(~mask[window]) <= radius
+            result[box] = ndimage.distance_transform_edt(~mask[box]) <= radius
     return result
 
 
@@ -46,8 +46,8 @@ def close(mask: Mask, radius: float) -> Mask:
     """Fills every gap that a ball of this radius cannot enter."""
     result = mask.copy()
     if mask.any():
-        window, pad = _window(mask, 0), int(radius) + 1
-        result[window] = erode(dilate(np.pad(mask[window], pad), radius), radius)[pad:-pad, pad:-pad, pad:-pad]
+        box, pad = window(mask, 0), int(radius) + 1
+        result[box] = erode(dilate(np.pad(mask[box], pad), radius), radius)[pad:-pad, pad:-pad, pad:-pad]
     return result
 
 
@@ -60,8 +60,8 @@ def fill(mask: Mask, *, planes: int = 2) -> Mask:
     """Fills what is enclosed in at least so many of the three planes: a ring with a gap still holds its centre."""
     result = mask.copy()
     if mask.any():
-        window = _window(mask, 0)
-        result[window] |= sum(holes(mask[window], axis).astype(np.uint8) for axis in range(3)) >= planes
+        box = window(mask, 0)
+        result[box] |= sum(holes(mask[box], axis).astype(np.uint8) for axis in range(3)) >= planes
     return result
 
 

@@ -119,9 +119,10 @@ def subtract(viewer: Viewer, action: Subtract) -> Reply:
         advice = "Use register first, and subtract with the series that it makes."
         raise Refusal("different_space", f"{moving.name} and {fixed.name} are in different spaces. {advice}")
     fields = [_fields[each] for each in (moving, fixed) if each in _fields]
-    difference, covered, ratio = worker.run(
+    difference = worker.run(
         _TIME_LIMIT_SECONDS, registration.subtract, inputs.scan_of(moving), inputs.scan_of(fixed), fields
     )
+    covered, ratio = difference.covered, difference.ratio
     doubts = []
     if covered < 0.98:
         doubts.append(
@@ -134,7 +135,7 @@ def subtract(viewer: Viewer, action: Subtract) -> Reply:
     for text in doubts:
         viewer.warn(text)
     stack = viewer.add_series(
-        difference,
+        difference.volume,
         modality="OT",
         sequence="difference",
         description=f"{moving.id} minus {fixed.id}",
@@ -148,7 +149,6 @@ def subtract(viewer: Viewer, action: Subtract) -> Reply:
     stack.anatomy = fixed.anatomy
     reach = viewer.window_of(fixed).window / 2
     stack.automatic_window = Window(window=2 * reach, level=0, preset="auto")
-    centre_ras = viewer.state.cursor_ras if viewer.stack().space == fixed.space else None
-    shown = views.draw_planes(viewer, stack, stack.nearest_inside(centre_ras or fixed.centre_ras), None, ())
-    text = f"{stack.id}: {moving.name} minus {fixed.name}. Grey is no change, bright a rise, dark a fall. {shown}"
+    shown = views.draw_planes(viewer, stack, stack.nearest_inside(as_vector(difference.largest_ras)), None, ())
+    text = f"{stack.id}: {moving.name} minus {fixed.name}, shown at its largest change; bright is a rise. {shown}"
     return Reply(text, DerivedSeries(series=stack.id, space=stack.space, unit=stack.info.unit))
