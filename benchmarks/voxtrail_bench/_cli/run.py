@@ -111,14 +111,13 @@ def run(
         repeats=repeats,
         slicer=slicer,
     )
-    _check_usage(settings, workers)
-    _check_sharing(settings, workers, ray)
+    _check_usage(settings, workers, ray)
     pace = Pace(workers or 1, cost_cap, requests_per_minute, retry_failed)
     _, stopped = run_suite(settings, out, pace, None if ray is None else on_cluster(ray, workers))
     _conclude(out, stopped, as_json=as_json)
 
 
-def _check_usage(settings: "RunSettings", workers: int) -> None:
+def _check_usage(settings: "RunSettings", workers: int | None, ray: str | None) -> None:
     from voxtrail._slicer import is_attached
     from voxtrail_bench._running.settings import HUMAN
 
@@ -131,22 +130,13 @@ def _check_usage(settings: "RunSettings", workers: int) -> None:
         (not has_model and (settings.blind or settings.montage), "--blind and --montage need a model."),
         (settings.model == HUMAN and settings.protocol, "A person reads with the standard protocol only."),
         (
-            workers > 1 and is_attached(settings.slicer),
-            "A running bridge serves one episode at a time: use one worker.",
+            is_attached(settings.slicer) and ((workers or 1) > 1 or ray is not None),
+            "A running bridge serves one episode at a time: use one worker, and no --ray.",
         ),
+        (settings.model == HUMAN and ray is not None, "A person reads on this machine, not on --ray."),
     ):
         if mistaken:
             raise typer.BadParameter(message)
-
-
-def _check_sharing(settings: "RunSettings", workers: int | None, ray: str | None) -> None:
-    from voxtrail._slicer import is_attached
-    from voxtrail_bench._running.settings import HUMAN
-
-    if is_attached(settings.slicer) and (ray is not None or (workers or 1) > 1):
-        raise typer.BadParameter("A running bridge serves one episode at a time: it takes neither --workers nor --ray.")
-    if ray is not None and settings.model == HUMAN:
-        raise typer.BadParameter("A person reads on this machine, not on --ray.")
 
 
 def _conclude(out: Path, stopped: str | None, *, as_json: bool) -> None:
