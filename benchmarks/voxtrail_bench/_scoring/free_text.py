@@ -18,6 +18,9 @@ _NEGATION_AFTER = re.compile(
     r"(?: \w+){0,2}? (?:(?:is|are|was|seems|has|have) )?(?:(?:very|less|been) )?"
     r"(?:unlikely|excluded|ruled out|absent|clear|spared|normal|not\b)"
 )
+#: What follows "T1" in "T1/2", or "grade II" in "grade II-III".
+_SPAN = re.compile(r"(?<=[\di])(?: ?/ ?| to | or | )(?:\d|i+)\b(?![.,]?\d| ?[mc]m)")
+_LENGTH_RANGE = re.compile(r"(\d+(?:\.\d+)?)(?: to | or | and | )(\d+(?:\.\d+)?) ?(mm|cm)")
 _LENGTH = re.compile(r"(\d+(?:[.,]\d+)?)(?= ?(?:(?:x|×|by) ?\d+(?:[.,]\d+)? ?)*(mm|millimet|cm|centimet))")
 _BELOW, _ABOVE = r"under|below|less than|smaller than|<", r"over|above|more than|larger than|greater than|>"
 _SIZE_CLASS = re.compile(rf"(?:({_BELOW})|({_ABOVE})) ?(\d+(?:\.\d+)?) ?(mm|cm)")
@@ -26,20 +29,22 @@ _SIZE_CLASS = re.compile(rf"(?:({_BELOW})|({_ABOVE})) ?(\d+(?:\.\d+)?) ?(mm|cm)"
 def map_answer(text: str, options: Sequence[str], wordings: Mapping[str, str]) -> str | None:
     """An option's own text; else the one option that is mentioned and not negated."""
     said = plain(text)
-    if exact := [option for option in options if plain(option) == said]:
-        return exact[0]
+    by_text = {plain(option): option for option in options}
+    opening = re.match(r"(yes|no)[.,;:!]", said)
+    if option := by_text.get(said) or (opening and by_text.get(opening[1])):
+        return option
     mentions = [
         (match.start(), match.end(), option)
         for option in options
-        for pattern in _patterns(option, wordings)
-        for match in re.finditer(rf"(?<!\w)(?:{pattern})(?!\w)", said)
+        for match in re.finditer(rf"(?<!\w)(?:{_pattern(option, wordings)})(?!\w)", said)
     ]
     # "Non small cell" is not a mention of "small cell".
     whole = [m for m in mentions if not any(o[0] <= m[0] and m[1] <= o[1] and o[:2] != m[:2] for o in mentions)]
     affirmed = {option for start, end, option in whole if not _is_negated(said, start, end)}
     if not whole:
         return _size_class(said, options)
-    return affirmed.pop() if len(affirmed) == 1 else None
+    hedged = any(_SPAN.match(said, end) for _, end, _ in whole)
+    return affirmed.pop() if len(affirmed) == 1 and not hedged else None
 
 
 def plain(text: str) -> str:
@@ -47,11 +52,10 @@ def plain(text: str) -> str:
     return " ".join(re.sub(r"[-‐–—_*`\"]", " ", text).split()).rstrip(".")
 
 
-def _patterns(option: str, wordings: Mapping[str, str]) -> list[str]:
-    own = plain(option)
-    # A bare "no" is an answer only at the start: elsewhere it negates something.
-    patterns = [wordings[option]] if option in wordings else ["^no" if own == "no" else re.escape(own)]
-    return [_NO_TUMOUR] if own == "no tumour" else patterns
+def _pattern(option: str, wordings: Mapping[str, str]) -> str:
+    # Within a sentence, "no" negates something rather than answering.
+    own = {"no tumour": _NO_TUMOUR, "no": "^no$"}.get(plain(option), re.escape(plain(option)))
+    return wordings.get(option, own)
 
 
 def _is_negated(said: str, start: int, end: int) -> bool:
@@ -61,6 +65,9 @@ def _is_negated(said: str, start: int, end: int) -> bool:
 
 def _size_class(said: str, options: Sequence[str]) -> str | None:
     """Puts a measurement, such as "3.4 x 2.1 cm", in a class such as "over 30 mm"."""
+    if spread := _LENGTH_RANGE.search(said):
+        low, high = (_size_class(f"{end} {spread[3]}", options) for end in (spread[1], spread[2]))
+        return low if low == high else None
     lengths_mm = [_in_mm(number, unit) for number, unit in _LENGTH.findall(said)]
     if bound := _SIZE_CLASS.search(said):
         lengths_mm = [_in_mm(bound[3], bound[4]) + (-0.01 if bound[1] else 0.01)]

@@ -20,7 +20,7 @@ from voxtrail_bench._tables import Row, folded, is_blank, read_table
 from voxtrail_bench._truth import Truth
 
 GLIOBLASTOMA, OTHER_GLIOMA = "glioblastoma", "oligodendroglioma or astrocytoma"
-_TASK = Task(
+TASK = Task(
     instructions="This is a preoperative brain MRI. If there is a tumour, give its place as your main evidence.",
     questions=(
         Question(
@@ -106,7 +106,7 @@ class UcsfPdgm(Suite[NoOptions]):
         if subtype is None and not is_blank(diagnosis):
             raise row.error(f"the diagnosis {diagnosis!r} is none of {', '.join(_SUBTYPES)}")
         labels = {"diagnosis": _SUBTYPES[subtype]} if subtype else {}
-        case = Case(id=f"UCSF-PDGM-{number:04}", task=_TASK, labels=labels, extra={"subtype": subtype})
+        case = Case(id=f"UCSF-PDGM-{number:04}", task=TASK, labels=labels, extra={"subtype": subtype})
         return case.model_copy(update={"missing": self._lack(case) if subtype else "no diagnosis"})
 
     def _lack(self, case: Case) -> str | None:

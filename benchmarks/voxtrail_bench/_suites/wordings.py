@@ -18,5 +18,5 @@ GROWTH = {
 }
 NODAL_UPTAKE = {
     "yes": r"yes|(?:hot|avid|hypermetabolic|positive)(?: \w+){0,2} nodes?",
-    "no": r"^no|none|negative|absent|(?:no|without)(?: \w+){0,4} (?:nodes?|uptake)",
+    "no": r"none|negative|absent|(?:no|without)(?: \w+){0,4} (?:nodes?|uptake)",
 }

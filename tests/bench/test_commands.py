@@ -1,0 +1,69 @@
+"""The commands, each in a process of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.bench.helpers import phantoms, reader, run
+from voxtrail_audit import verify
+from voxtrail_audit._manifest import verify_run
+
+SUITE = ["--suite", "phantom-brain", "--set", "coarse=true", "--limit", "5"]
+
+
+def answered(out):
+    return {log: log.read_bytes() for log in out.rglob("trajectory.jsonl") if b'"answered"' in log.read_bytes()}
+
+
+@pytest.mark.slow
+def test_a_run_that_is_killed_and_then_interrupted_resumes_to_the_same_scores(tmp_path, cli, slicer):
+    out = tmp_path / "broken"
+    arguments = ["bench", "run", *SUITE, "--model", reader("Slow"), "--out", str(out), "--json"]
+    finished = {}
+    for stop in (subprocess.Popen.kill, lambda process: process.send_signal(signal.SIGINT)):
+        begun = len(list(out.rglob("trajectory.jsonl")))
+        with subprocess.Popen([sys.executable, "-m", "voxtrail", *arguments]) as process:
+            while len(list(out.rglob("trajectory.jsonl"))) < begun + 2:
+                assert process.poll() is None
+                time.sleep(0.02)
+            stop(process) if os.name == "posix" else process.kill()
+        assert process.returncode != 0
+        assert verify_run(out).status == "unfinished"
+        finished |= answered(out)
+    resumed = json.loads(cli(*arguments, "--workers", "2").stdout)
+
+    assert 2 <= len(finished) < len(answered(out)) == 5
+    assert finished.items() <= answered(out).items()
+    assert resumed["metrics"] == run(phantoms(), tmp_path / "whole", slicer, model=reader("Right")).to_json()["metrics"]
+    assert json.loads(cli("bench", "score", out, "--json").stdout)["metrics"] == resumed["metrics"]
+    assert cli("verify", out).returncode == 0
+
+
+@pytest.mark.slow
+def test_the_demo_replaces_its_own_files_and_ends_with_a_benchmark(tmp_path, cli):
+    out = tmp_path / "voxtrail-demo"
+    (out / "runs" / "brain").mkdir(parents=True)
+    (out / "runs" / "brain" / "trajectory.jsonl").write_text("earlier")
+    refused = cli("demo", cwd=tmp_path)
+    assert (refused.returncode, "not from an earlier demo" in refused.stderr) == (1, True)
+
+    (out / ".voxtrail-demo").touch()
+    (out / "notes.txt").write_text("mine")
+    shown = cli("demo", cwd=tmp_path)
+    assert shown.returncode == 0, shown.stderr
+    answers = [line.partition(":")[2].strip() for line in shown.stdout.splitlines() if "Answer:" in line]
+    assert [answer.partition(",")[0] for answer in answers] == ["left frontal lobe", "right upper lobe"]
+    assert [verify(out / "runs" / name).status for name in ("brain", "chest")] == ["sealed", "sealed"]
+    assert verify_run(out / "benchmark").status == "sealed"
+    assert all((out / name).is_file() for name in ("brain.html", "benchmark/report.html", "notes.txt"))
+
+
+def test_a_dry_run_lists_the_cases_and_writes_nothing(tmp_path, cli):
+    listed = cli("bench", "run", *SUITE, "--out", tmp_path / "run", "--dry-run", "--json")
+    assert json.loads(listed.stdout)["found"] == [f"phantom-brain-000{number}" for number in range(1, 6)]
+    assert not (tmp_path / "run").exists()
