@@ -19,7 +19,9 @@ from voxtrail_audit._replay.view import Stack, Stacks
 
 _MOST_STACKS = 4
 _SLICES_EACH_WAY = 12
-_LEAST_REACH_MM = 15
+_SAME_PLACE_MM = 15
+#: Wide enough to tell where in the body a slice is.
+_LEAST_FIELD_MM = 220
 
 
 def show_like(episode: Episode, tile: Tile, point_ras: Vector, field_mm: float | None) -> Observation:
@@ -54,7 +56,9 @@ def draw_stacks(trajectory: Trajectory, study_path: Path, slicer_host: str | Non
     ):
         series = {each.info.id: each.info for each in study.series}
         for evidence, tile in list(_worth_a_stack(trajectory))[:_MOST_STACKS]:
-            _require(show_like(episode, tile, evidence.point_ras, tile.mm_per_pixel * tile.rect.width))
+            _require(
+                show_like(episode, tile, evidence.point_ras, max(tile.mm_per_pixel * tile.rect.width, _LEAST_FIELD_MM))
+            )
             info, axis, centre = series[tile.series], PLANE_AXIS[tile.plane], episode.state.index or 0
             indices = _indices_around(
                 centre, info.size[axis], info.spacing_mm[axis] if info.spacing_mm else 1, evidence
@@ -87,7 +91,7 @@ def _worth_a_stack(trajectory: Trajectory) -> Iterator[tuple[Evidence, Tile]]:
         if tile is None or name in trajectory.retracted or not {tile.series, tile.fusion and tile.fusion.series} <= own:
             continue
         same_series = (other for other in taken if other.series == evidence.series)
-        if all(math.dist(other.point_ras, evidence.point_ras) > _LEAST_REACH_MM for other in same_series):
+        if all(math.dist(other.point_ras, evidence.point_ras) > _SAME_PLACE_MM for other in same_series):
             taken.append(evidence)
             yield evidence, tile
 

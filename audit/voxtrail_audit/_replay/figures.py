@@ -6,7 +6,7 @@ from contextlib import suppress
 from pydantic import JsonValue, ValidationError
 
 from voxtrail_actions.evidence import DrawMask, MeasureAngle, MeasureDistance
-from voxtrail_actions.frames import FrameInfo
+from voxtrail_actions.frames import FrameInfo, Rect
 from voxtrail_actions.places import Box, Place
 from voxtrail_actions.state import Evidence
 from voxtrail_audit._entries import ActionEntry
@@ -75,3 +75,9 @@ def locators(evidence: Evidence, made_by: ActionEntry) -> tuple[Shape, ...]:
     if evidence.kind in ("distance", "angle"):
         return tuple(Shape(kind="line", points=tuple(map(tile.to_frame, evidence.points_ras))) for tile in tiles)
     return tuple(Shape(kind="point", points=(tile.to_frame(evidence.point_ras),)) for tile in tiles)
+
+
+def thumbnail_crop(made_by: ActionEntry) -> Rect | None:
+    """Of three planes, the first alone."""
+    tiles = made_by.frames[-1].tiles if made_by.frames else ()
+    return tiles[0].rect if len(tiles) > 1 else None

@@ -9,7 +9,7 @@ from voxtrail_actions.task import Outcome
 from voxtrail_audit._entries import ActionEntry, HeaderEntry, OutcomeEntry, SeriesEntry
 from voxtrail_audit._reader_entries import MessageEntry, TurnEntry
 from voxtrail_audit._records import Record
-from voxtrail_audit._replay.figures import key_figure, locators, pointed_figures
+from voxtrail_audit._replay.figures import key_figure, locators, pointed_figures, thumbnail_crop
 from voxtrail_audit._replay.sentences import sentence
 from voxtrail_audit._replay.view import AnsweredQuestion, Conclusion, EvidenceCard, Image, Remark, Standing, Step
 from voxtrail_audit._replay.words import evidence_facts, evidence_title, frame_caption, statistics_words
@@ -107,6 +107,7 @@ class Story:
                 retraction_reason=reasons.get(made.id, ""),
                 figure=key_figure(action, self.frames),
                 locators=locators(made, action),
+                crop=thumbnail_crop(action),
             )
             for number, action in enumerate(self.actions, 1)
             for made in action.evidence

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from voxtrail_actions.base import Plane, Value
+from voxtrail_actions.frames import Rect
 from voxtrail_audit._reader_entries import Actor
 
 FramePoint = tuple[float, float]
@@ -72,7 +73,9 @@ class EvidenceCard(Value):
     standing: Standing
     retraction_reason: str
     figure: Figure | None
+    #: For its thumbnail: bolder marks, and the part of the frame to show.
     locators: tuple[Shape, ...]
+    crop: Rect | None
 
 
 class AnsweredQuestion(Value):

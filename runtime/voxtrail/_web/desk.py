@@ -101,12 +101,8 @@ class Desk:
 
     def stamp(self) -> str:
         copilot = self.copilot
-        turn = copilot and (
-            self.hosted.driven,
-            copilot.stopping,
-            copilot.asks_first,
-            copilot.request and copilot.request.id,
-        )
+        request = copilot.request if copilot else None
+        turn = copilot and (self.hosted.driven, copilot.stopping, copilot.asks_first, request and request.id)
         return f"{self._follower.size()} {self.over} {turn}"
 
     def view(self, after: int) -> DeskView:

@@ -9,7 +9,9 @@ const STANDING_WORDS = { main: "Main evidence", cited: "Cited", uncited: "Not ci
 
 function evidenceCard(card, view) {
   const located = card.figure && { ...card.figure, shapes: [...card.figure.shapes, ...card.locators] };
-  const image = located ? figurePicture(view, located, { small: true }) : h("div.picture", h("p.lost", "Never shown"));
+  const image = located
+    ? figurePicture(view, located, { small: true, crop: card.crop })
+    : h("div.picture", h("p.lost", "Never shown"));
   return h(
     `article.card.${card.standing}`,
     { "data-evidence": card.id },
@@ -67,6 +69,6 @@ export function stacks(view) {
     "stacks",
     "Around the evidence",
     h("p.quiet", "Drawn from the study afterwards, for you to scroll."),
-    h("div.cards", ...view.replay.stacks.map((each) => stack(each, view))),
+    h("div.cards.wide", ...view.replay.stacks.map((each) => stack(each, view))),
   );
 }

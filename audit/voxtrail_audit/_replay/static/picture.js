@@ -40,13 +40,14 @@ export function shapeLayer(name, shapes, markerSize) {
 }
 
 /** `load(sha256)` gives the PNG's URL, or null if the record has lost it. */
-export function picture(image, load, { shapes = [], truth = [], lazy = false, small = false } = {}) {
+export function picture(image, load, { shapes = [], truth = [], lazy = false, small = false, crop = null } = {}) {
   const { width, height } = image;
-  const markerSize = Math.max(width, height) / (small ? 10 : 28);
+  const shown = crop ?? { x: 0, y: 0, width, height };
+  const markerSize = Math.max(shown.width, shown.height) / (small ? 10 : 28);
   const png = svg("image", { width, height });
   const drawing = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": image.caption },
+    { viewBox: `${shown.x} ${shown.y} ${shown.width} ${shown.height}`, role: "img", "aria-label": image.caption },
     png,
     shapeLayer("truth", truth, markerSize),
     shapeLayer("marks", shapes, markerSize),

@@ -73,23 +73,31 @@ function checklistLine({ text, status, detail, step }, view) {
   );
 }
 
+function keyImage({ title, facts, figure, step }, view) {
+  const source = h(
+    "small",
+    view.replay.images[figure.frame].caption,
+    " · ",
+    h("a", { href: view.link(step) }, `Step ${step}`),
+  );
+  return h(
+    "figure.key",
+    enlargeable(view, figure),
+    h("figcaption", h("strong", title), h("span", facts.join(" · ")), source),
+  );
+}
+
 function mainEvidence(view) {
   const { evidence, images } = view.replay;
   const card = evidence.find(({ standing }) => standing === "main");
   if (!card?.figure) {
-    const reason = card ? "No image showed the main evidence." : "The answer cites no standing evidence.";
+    const reason = card ? "No image showed the main evidence." : "The answer has no standing main evidence.";
     return h("figure.key.empty", h("p", reason));
   }
-  return h(
-    "figure.key",
-    enlargeable(view, card.figure),
-    h(
-      "figcaption",
-      h("strong", card.title),
-      h("span", card.facts.join(" · ")),
-      h("small", images[card.figure.frame].caption, " · ", h("a", { href: view.link(card.step) }, `Step ${card.step}`)),
-    ),
-  );
+  // A row of three close-ups leaves room for the next cited image, which often says where in the body they are.
+  const { width, height } = images[card.figure.frame];
+  const next = width > 2 * height && evidence.find(({ standing, figure }) => standing === "cited" && figure);
+  return h("div.keys", keyImage(card, view), next && keyImage(next, view));
 }
 
 export function summary(view) {
