@@ -42,11 +42,11 @@ class TurnEntry(Value):
     reasoning: str = ""
     calls: tuple[CallEntry, ...] = ()
     usage: Usage = Field(default_factory=Usage)
-    #: The frames sent with this request, and those left out to stay within limits.
+    #: The frames sent with this request, and those left out from now on to stay within limits.
     frames_in_context: tuple[str, ...] = ()
     frames_dropped: tuple[str, ...] = ()
     duration_ms: float = 0
-    #: The calls whose results were cut to their first line, to stay within limits.
+    #: The calls whose results are cut to their first line from now on, to stay within limits.
     results_shortened: tuple[str, ...] = ()
     #: What the model was told of its remaining budget, after the last result.
     budget_note: str = ""

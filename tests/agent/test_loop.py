@@ -75,6 +75,11 @@ def test_each_limit_ends_with_one_last_request_for_an_answer(budget, rounds, giv
     assert trajectory.outcome.outcome == ("answered" if gives_in else "budget")
 
 
+def test_a_model_that_repeats_a_refused_call_is_stopped_without_a_limit_on_rounds(slicer, tmp_path):
+    trajectory = read(Turns(Call("nonsense")), tmp_path, slicer, asked=settings(max_actions=5))
+    assert (trajectory.outcome.outcome, len(trajectory.turns)) == ("empty", 20)
+
+
 def test_a_call_in_a_cut_off_reply_does_not_run(slicer, tmp_path):
     trajectory = read(Turns(Reply(calls=(LOOK,), stop="cut_off"), ANSWER), tmp_path, slicer)
     assert [action.name for action in trajectory.actions] == ["submit_answer"]
@@ -197,8 +202,9 @@ def test_old_images_are_dropped_but_not_one_with_a_bookmark_and_places_on_them_s
         assert len(sent) <= 4
     last = trajectory.turns[-1]
     assert "f2" in last.frames_in_context
-    assert "f1" in last.frames_dropped
-    assert sorted(last.frames_in_context + last.frames_dropped) == sorted(trajectory.frames)
+    dropped = [frame for turn in trajectory.turns for frame in turn.frames_dropped]
+    assert dropped[0] == "f1"
+    assert sorted([*last.frames_in_context, *dropped]) == sorted(trajectory.frames)
     assert "f1 is no longer shown" in results(backend.requests[-1])[0].text
 
 
@@ -206,5 +212,5 @@ def test_old_results_are_cut_short_to_fit_a_small_context(slicer, tmp_path):
     backend = Turns(*[Call("sweep", {"count": 20})] * 16, ANSWER)
     trajectory = read(Model(backend, "test", Profile(context_tokens=4500)), tmp_path, slicer, send_images=False)
     oldest, *_, newest = results(backend.requests[-1])
-    assert oldest.call.id in trajectory.turns[-1].results_shortened
+    assert any(oldest.call.id in turn.results_shortened for turn in trajectory.turns)
     assert len(oldest.text) < 110 < len(newest.text)

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.agent.helpers import read
@@ -5,6 +8,7 @@ from voxtrail import VoxtrailError
 from voxtrail._agent import ask, load_backend
 from voxtrail._backends.json_mode import calls_in
 from voxtrail._backends.loading import _without_folders
+from voxtrail._phantoms import brain_phantom
 from voxtrail.backends import Call
 
 LINES = '{"action": "scroll_to_slice", "arguments": {"index": 3}}\n\n{"action": "dance"}\n'
@@ -91,3 +95,17 @@ def test_a_model_named_by_its_folder_is_logged_without_the_path(name, logged):
 )
 def test_a_call_is_found_in_text(text):
     assert list(calls_in(text)) == [Call("zoom", {"field_mm": 80})]
+
+
+def test_the_manuals_backend_reads_a_study(slicer, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "middle.py").write_text(example)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    trajectory = read(
+        load_backend("middle:MiddleReader"), tmp_path / "out", slicer, study=brain_phantom(coarse=True).study()
+    )
+
+    assert len(example.splitlines()) < 30
+    assert (trajectory.answer.answers, trajectory.answer.evidence) == ({"q1": "midline"}, ("e1",))

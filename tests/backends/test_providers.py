@@ -12,6 +12,7 @@ from tests.agent.helpers import bytes_written, read
 from tests.backends.mock_providers import DIALECTS, KEY, Fault, MockProvider, Say
 from voxtrail import VoxtrailError
 from voxtrail._agent import ask, load_backend
+from voxtrail._backends.providers import key_variables
 from voxtrail.backends import ProviderError
 
 LOOK = Say([("scroll_to_slice", {"index": 10}), ("sweep", {"count": 9})], text="Looking.")
@@ -110,6 +111,12 @@ def test_a_reply_that_is_no_answer_is_an_outcome_of_its_own(provider, say, outco
 def test_a_key_that_comes_back_in_a_reply_is_not_written(serve, slicer, tmp_path):
     _, model = serve("compatible", Say(text=f"The key {KEY} has no credit."))
     assert read(model, tmp_path, slicer).turns[0].text == "The key [secret] has no credit."
+
+
+def test_a_providers_key_is_offered_only_to_that_provider_or_this_machine():
+    assert key_variables("compatible", "llm.example.org") == ("VOXTRAIL_API_KEY",)
+    assert key_variables("compatible", "localhost") == ("VOXTRAIL_API_KEY", "OPENAI_API_KEY")
+    assert key_variables("compatible", "openrouter.ai") == ("VOXTRAIL_API_KEY", "OPENROUTER_API_KEY")
 
 
 def test_a_wait_of_hours_is_reported_and_not_sat_out(serve):

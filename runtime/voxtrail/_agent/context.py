@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 from voxtrail._backends.profiles import Profile
-from voxtrail.backends import Image, Message, Prompt, Reply, Result
+from voxtrail.backends import Image, Message, Reply, Result
 
 #: Both err on the high side for every family.
 _CHARACTERS_PER_TOKEN = 3
@@ -16,72 +16,82 @@ _TRIM_TO = 0.7
 _SHORT_RESULT = 100
 
 
+@dataclass
+class Trimmed:
+    frames: list[str] = field(default_factory=list)
+    #: By call id.
+    results: list[str] = field(default_factory=list)
+
+
 class Context:
-    """Old images go first, those with evidence on them last; then old results are cut short. Nothing comes back."""
+    """Old images go first; then old results are cut short; last go images with evidence on them. Nothing comes back."""
 
     def __init__(self, profile: Profile, fixed_characters: int) -> None:
         self.messages: list[Message] = []
-        self.frames_dropped: list[str] = []
-        self.results_shortened: list[str] = []
+        #: The images still shown, oldest first, each with the index of its message.
+        self._shown: dict[str, tuple[int, Image]] = {}
         self._profile = profile
-        self._fixed_characters = fixed_characters
+        self._characters = fixed_characters
+        self._first_unread = self._first_whole = 0
+        self._trimmed = Trimmed()
 
     @property
-    def images(self) -> list[Image]:
-        return _images_in(self.messages)
+    def frames(self) -> tuple[str, ...]:
+        return tuple(self._shown)
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self._characters += len(message.text)
+        if isinstance(message, Reply):
+            self._characters += len(message.reasoning) + len(json.dumps([(c.name, c.arguments) for c in message.calls]))
+            self._first_unread = len(self.messages)
+        else:
+            self._shown |= {image.frame: (len(self.messages) - 1, image) for image in message.images}
+
+    def reword(self, at: int, text: str) -> None:
+        self._characters += len(text) - len(self.messages[at].text)
+        self.messages[at] = replace(self.messages[at], text=text)
 
     def trim(self, frames_with_evidence: Collection[str]) -> None:
         if self._load() <= 1:
             return
-        first_unread = max((at + 1 for at, sent in enumerate(self.messages) if isinstance(sent, Reply)), default=0)
-        seen = [image.frame for image in _images_in(self.messages[:first_unread])]
-        for frame in seen:
-            if frame not in frames_with_evidence and self._load() > _TRIM_TO:
+        for frame, (at, _) in list(self._shown.items()):
+            if at < self._first_unread and frame not in frames_with_evidence and self._load() > _TRIM_TO:
                 self._drop(frame)
         if self._token_load() > 1:
-            for at in range(first_unread):
-                if self._token_load() > _TRIM_TO:
-                    self._shorten(at)
-        for image in self.images[:-1]:
+            while self._first_whole < self._first_unread and self._token_load() > _TRIM_TO:
+                self._shorten(self._first_whole)
+                self._first_whole += 1
+        for frame in self.frames[:-1]:
             if self._load() > 1:
-                self._drop(image.frame)
+                self._drop(frame)
+
+    def take_trimmed(self) -> Trimmed:
+        """What has been left out since this was last asked."""
+        trimmed, self._trimmed = self._trimmed, Trimmed()
+        return trimmed
 
     def _load(self) -> float:
         """The fullest of the limits, as a fraction."""
-        images, profile = self.images, self._profile
-        image_bytes = sum(len(image.png) for image in images)
-        return max(len(images) / profile.max_images, image_bytes / profile.max_image_bytes, self._token_load())
+        image_bytes = sum(len(image.png) for _, image in self._shown.values())
+        profile = self._profile
+        return max(len(self._shown) / profile.max_images, image_bytes / profile.max_image_bytes, self._token_load())
 
     def _token_load(self) -> float:
-        characters = self._fixed_characters + sum(map(_characters, self.messages))
-        patches = sum(math.ceil(image.width / _PATCH_PX) * math.ceil(image.height / _PATCH_PX) for image in self.images)
-        return (characters / _CHARACTERS_PER_TOKEN + patches) / self._profile.context_tokens
+        images = (image for _, image in self._shown.values())
+        patches = sum(math.ceil(image.width / _PATCH_PX) * math.ceil(image.height / _PATCH_PX) for image in images)
+        return (self._characters / _CHARACTERS_PER_TOKEN + patches) / self._profile.context_tokens
 
     def _drop(self, frame: str) -> None:
-        for at, message in enumerate(self.messages):
-            if isinstance(message, Prompt | Result) and any(image.frame == frame for image in message.images):
-                self.messages[at] = replace(
-                    message,
-                    text=f"{message.text}\n[{frame} is no longer shown; places on it still work.]",
-                    images=tuple(image for image in message.images if image.frame != frame),
-                )
-        self.frames_dropped.append(frame)
+        at, _ = self._shown.pop(frame)
+        if not isinstance(message := self.messages[at], Reply):
+            self.messages[at] = replace(message, images=tuple(each for each in message.images if each.frame != frame))
+        self.reword(at, f"{message.text}\n[{frame} is no longer shown; places on it still work.]")
+        self._trimmed.frames.append(frame)
 
     def _shorten(self, at: int) -> None:
         result = self.messages[at]
-        if isinstance(result, Result) and result.call.id not in self.results_shortened:
-            short = result.text.partition("\n")[0][:_SHORT_RESULT] + " [...]"
-            if len(short) < len(result.text):
-                self.messages[at] = replace(result, text=short)
-                self.results_shortened.append(result.call.id)
-
-
-def _images_in(messages: Sequence[Message]) -> list[Image]:
-    return [image for message in messages if not isinstance(message, Reply) for image in message.images]
-
-
-def _characters(message: Message) -> int:
-    if isinstance(message, Reply):
-        calls = sum(len(call.name) + len(json.dumps(call.arguments)) for call in message.calls)
-        return len(message.text) + len(message.reasoning) + calls
-    return len(message.text)
+        short = result.text.partition("\n")[0][:_SHORT_RESULT] + " [...]"
+        if isinstance(result, Result) and len(short) < len(result.text):
+            self.reword(at, short)
+            self._trimmed.results.append(result.call.id)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Conversation:
     def __init__(self, episode: "Episode", reader: ReaderInfo, profile: Profile, *, send_images: bool) -> None:
         self.context = Context(profile, len(reader.prompts["system"]) + len(json.dumps(reader.tools)))
-        self.context.messages.append(Prompt(reader.prompts["user"]))
+        self.context.add(Prompt(reader.prompts["user"]))
         self.frames_with_evidence: set[str] = set()
         self._episode = episode
         self._profile = profile
@@ -35,7 +35,7 @@ class Conversation:
         return to_frame_pixels(arguments, self._canvases.get, self._profile)
 
     def add_text(self, text: str) -> None:
-        self.context.messages.append(Prompt(text))
+        self.context.add(Prompt(text))
 
     def add_reply(self, reply: Reply) -> Reply:
         """Returns the reply with an id of its own on every call."""
@@ -49,20 +49,20 @@ class Conversation:
             self._call_ids.add(call_id)
             calls.append(replace(call, id=call_id))
         reply = replace(reply, calls=tuple(calls))
-        self.context.messages.append(reply)
+        self.context.add(reply)
         return reply
 
     def add_result(self, call: Call, seen: "Observation | ActionEntry") -> None:
         text, images = observation_text(seen), self._take_in(call, seen)
         if seen.error and seen.error.code == "outside_image" and self._profile.points != "pixels":
             text += f"\nYour point was converted to pixels. As you give it, {describe_pointing(self._profile)}."
-        self.context.messages.append(Result(call, seen.ok, text, dict(seen.data), images))
+        self.context.add(Result(call, seen.ok, text, dict(seen.data), images))
 
     def add_action_of_another(self, name: str, arguments: JsonValue, seen: "Observation | ActionEntry") -> None:
         # Its arguments are in frame pixels, which would teach the wrong convention to some models.
         given = f" {json.dumps(arguments)}" if self._profile.points == "pixels" and self._profile.order == "xy" else ""
         text = f"The person at the viewer did {name}{given}: {observation_text(seen)}"
-        self.context.messages.append(Prompt(text, self._take_in(Call(name, arguments), seen)))
+        self.context.add(Prompt(text, self._take_in(Call(name, arguments), seen)))
 
     def add_budget_note(self, note: str) -> str:
         """Returns the note if there was a result to put it on."""
@@ -70,7 +70,7 @@ class Conversation:
         if not note or not isinstance(last, Result):
             return ""
         if not last.text.endswith(note):
-            self.context.messages[-1] = replace(last, text=f"{last.text}\n{note}")
+            self.context.reword(-1, f"{last.text}\n{note}")
         return note
 
     def restore(self, history: Iterable[Entry], reader: ReaderInfo | None) -> None:

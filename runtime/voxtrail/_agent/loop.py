@@ -14,6 +14,7 @@ from voxtrail._agent.conversation import Conversation
 from voxtrail._agent.replies import usable
 from voxtrail._agent.spending import Spending
 from voxtrail._backends.model import NothingLeft, Stopped, as_model
+from voxtrail._backends.script import Script
 from voxtrail.backends import Backend, Call, ProviderError, Reply, Request
 from voxtrail_actions.evidence import SubmitAnswer
 from voxtrail_audit._entries import Entry
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 #: How often in a row a reply with no call is sent back for another try.
 _REPAIRS = 2
+_MOST_FRUITLESS = 20
 
 
 class Agent:
@@ -59,7 +61,10 @@ class Agent:
         self._spending = Spending(episode.settings.budget)
         self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._stop, self._cancel = threading.Event(), cancel or threading.Event()
-        self._repairs = 0
+        self._repairs = self._fruitless = 0
+        # Refused calls spend no actions, so only a limit on rounds is sure to stop a model that repeats one.
+        is_script = isinstance(self._model.backend, Script)
+        self._could_go_on_for_ever = episode.settings.budget.max_rounds is None and not is_script
 
         logged = read_trajectory(episode.directory)
         entries = [record.entry for record in logged.records] if history is None else list(history)
@@ -125,15 +130,19 @@ class Agent:
             # Some providers take a request that ends with the model's own words as a reply to be completed.
             self._notify("Go on.")
         reply = self._ask(note, last=bool(spent))
+        self._fruitless += bool(reply.calls)
         for call in reply.calls:
             if not self.episode.outcome:
-                self._conversation.add_result(call, self._perform(call, last=bool(spent)))
+                self._conversation.add_result(call, seen := self._perform(call, last=bool(spent)))
+                self._fruitless = 0 if seen.ok else self._fruitless
         if self._stopped():
             return False
         if reply.stop == "refused" and not self._conversational:
             self.episode.end("refused", reply.text[:500] or "The model or its provider declined.")
         elif spent:
             self.episode.end("budget", f"No {spent} were left, and the last turn gave no answer.")
+        elif self._fruitless >= _MOST_FRUITLESS and self._could_go_on_for_ever:
+            self.episode.end("empty", f"Every call was refused for {self._fruitless} turns in a row.")
         elif reply.calls:
             self._repairs = 0
         elif self._conversational:
@@ -154,15 +163,16 @@ class Agent:
             raise Stopped
         reply = self._conversation.add_reply(usable(reply, tools))
         self._spending.add_round(reply.usage)
+        trimmed = context.take_trimmed()
         self.episode.record(
             TurnEntry(
                 text=reply.text,
                 reasoning=reply.reasoning,
                 calls=tuple(CallEntry(id=call.id, name=call.name, arguments=call.arguments) for call in reply.calls),
                 usage=reply.usage,
-                frames_in_context=tuple(image.frame for image in context.images),
-                frames_dropped=tuple(context.frames_dropped),
-                results_shortened=tuple(context.results_shortened),
+                frames_in_context=context.frames,
+                frames_dropped=tuple(trimmed.frames),
+                results_shortened=tuple(trimmed.results),
                 duration_ms=round((time.monotonic() - started) * 1000, 1),
                 budget_note=budget_note,
                 stop=reply.stop,

@@ -34,7 +34,7 @@ def tool_schemas(
         _tool(name, action, y_first=profile.order == "yx", in_pixels=profile.points == "pixels")
         for name, action in actions.items()
     )
-    return tuple(_with_questions(t, task) if task and actions[t.name] is SubmitAnswer else t for t in tools)
+    return tuple(_with_questions(t, task) if task and t.name == SubmitAnswer.name else t for t in tools)
 
 
 def _with_questions(tool: Tool, task: Task) -> Tool:

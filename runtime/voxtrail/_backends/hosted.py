@@ -7,6 +7,7 @@ import re
 import threading
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 from pydantic import JsonValue
 from pydantic_ai import exceptions as failures
@@ -133,7 +134,7 @@ def _settings(provider: str, profile: Profile) -> ModelSettings:
     if provider == "openai":
         from pydantic_ai.models.openai import OpenAIResponsesModelSettings
 
-        return OpenAIResponsesModelSettings(**settings, openai_store=False)
+        cast(OpenAIResponsesModelSettings, settings)["openai_store"] = False
     return settings
 
 

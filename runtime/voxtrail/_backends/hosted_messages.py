@@ -9,7 +9,7 @@ from pydantic_ai import messages as wire
 
 from voxtrail.backends import Call, Image, Message, Prompt, Reply, Result, Usage
 
-_STOPS: dict[str | None, Literal["refused", "cut_off"]] = {"content_filter": "refused", "length": "cut_off"}
+_STOPS: dict[str | None, Literal["done", "refused", "cut_off"]] = {"content_filter": "refused", "length": "cut_off"}
 
 
 def to_wire(

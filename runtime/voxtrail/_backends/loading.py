@@ -1,6 +1,5 @@
 """From a model's spec, such as `anthropic:NAME` or `baseline`, to a backend."""
 
-import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -78,7 +77,8 @@ def _plug_in(kind: str, name: str) -> Backend:
         sys.path.append(str(Path.cwd()))
     try:
         found = registered[kind].load() if registered else pkgutil.resolve_name(spec)
-        if inspect.isclass(found) or (callable(found) and not isinstance(found, Backend)):
+        is_factory = isinstance(found, type) or (callable(found) and not isinstance(found, Backend))
+        if is_factory:
             found = found(name) if registered and name else found()
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == kind.partition(".")[0]:

@@ -15,8 +15,12 @@ _KEY_VARIABLES = {
     "openai": ("OPENAI_API_KEY",),
     "anthropic": ("ANTHROPIC_API_KEY",),
     "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-    "compatible": ("VOXTRAIL_API_KEY", "OPENAI_API_KEY"),
-    "openrouter": ("VOXTRAIL_API_KEY", "OPENROUTER_API_KEY", "OPENAI_API_KEY"),
+}
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+#: A compatible server gets another provider's key only if it is that provider's, or on this machine.
+_KEY_BY_HOST = {
+    "openrouter.ai": "OPENROUTER_API_KEY",
+    **dict.fromkeys(("api.openai.com", *_LOOPBACK), "OPENAI_API_KEY"),
 }
 _NO_KEY = "no-key-was-set"
 
@@ -33,7 +37,7 @@ def connect(provider: str, model_name: str, base_url: str | None) -> Connection:
     if provider == "compatible" and not (base_url := base_url or os.environ.get("OPENAI_BASE_URL")):
         raise VoxtrailError("A compatible: model needs its server: add --base-url, such as http://localhost:8000/v1.")
     host, url_secrets = _inspect(base_url) if base_url else ("", [])
-    variables = _KEY_VARIABLES["openrouter" if provider == "compatible" and host == "openrouter.ai" else provider]
+    variables = key_variables(provider, host)
     variable = next((name for name in variables if os.environ.get(name, "").strip()), variables[0])
     key = os.environ.get(variable, "").strip()
     if not key and not base_url:
@@ -41,12 +45,17 @@ def connect(provider: str, model_name: str, base_url: str | None) -> Connection:
     if not (key.isascii() and key.isprintable()):
         raise VoxtrailError(f"{variable} holds a line break or another character that no key has.")
     options: dict[str, Any] = {"api_key": key or _NO_KEY, "base_url": base_url}
-    if host in ("localhost", "127.0.0.1", "::1"):
+    if host in _LOOPBACK:
         import httpx2
 
         # Images meant for this machine must not leave it through a proxy.
         options["http_client"] = httpx2.AsyncClient(trust_env=False, timeout=None)
     return Connection(_client(provider, model_name, options), variable, (key, *url_secrets))
+
+
+def key_variables(provider: str, host: str) -> tuple[str, ...]:
+    """The first that is set holds the key."""
+    return _KEY_VARIABLES.get(provider) or tuple(filter(None, ("VOXTRAIL_API_KEY", _KEY_BY_HOST.get(host))))
 
 
 def _inspect(base_url: str) -> tuple[str, list[str]]:

@@ -18,8 +18,8 @@ def redact(message: str, secrets: Iterable[str] = ()) -> str:
         for name, value in os.environ.items()
         if _SECRET_NAME.search(name) and len(value.strip()) >= _SHORTEST_SECRET
     )
-    for secret in sorted(
-        {*(secret for secret in secrets if len(secret) > 3), *from_environment}, key=len, reverse=True
-    ):
+    # A placeholder such as "x" would otherwise be struck out of every word.
+    given = (secret for secret in secrets if len(secret) > 3)
+    for secret in sorted({*given, *from_environment}, key=len, reverse=True):
         message = message.replace(secret, "[secret]")
     return _ABSOLUTE_PATH.sub("[path]", _URL_CREDENTIALS.sub("", message))[:_LONGEST_MESSAGE]

@@ -83,7 +83,7 @@ def _by_rule(question: Question, findings: Sequence[Finding]) -> str | None:
     place = finding.where if re.search("lobe|where|locat", text, re.I) else None
     place = place or (finding.side if re.search("side|hemisphere|which lung|left or right", text, re.I) else None)
     value, unit = _quantity(text, finding)
-    return ", ".join(filter(None, [place, value is not None and f"{value:.3g} {unit}".strip()])) or None
+    return ", ".join(filter(None, [place, None if value is None else f"{value:.3g} {unit}".strip()])) or None
 
 
 def _holds(text: str, finding: Finding) -> bool | None:
