@@ -48,11 +48,12 @@ def write_seg(ct_paths, mask, folder, description):
 def lay_out(flat, root, layout):
     for series in flat.iterdir():
         tags = pydicom.dcmread(next(series.iterdir()), stop_before_pixels=True)
+        uid = tags.SeriesInstanceUID
         study = f"{tags.StudyDate}-{tags.StudyDescription.replace('/', '')}"
         place = {
             "nbia": f"manifest-1/NSCLC Radiogenomics/{tags.PatientID}/{study}/{tags.SeriesNumber}.0-{series.name[-1]}",
-            "idc": f"nsclc_radiogenomics/{tags.PatientID}/{tags.StudyInstanceUID}/{tags.Modality}_{tags.SeriesInstanceUID}",
-            "flat": tags.SeriesInstanceUID,
+            "idc": f"nsclc_radiogenomics/{tags.PatientID}/{tags.StudyInstanceUID}/{tags.Modality}_{uid}",
+            "flat": uid,
         }[layout]
         shutil.copytree(series, root / place)
     (root / "LICENSE").write_text("Not an image.")

@@ -1,7 +1,7 @@
 """`voxtrail bench`"""
 
 from voxtrail._cli._shared import new_app
-from voxtrail_bench._cli import run, scoring, speed, suites
+from voxtrail_bench._cli import grounding, run, scoring, speed, suites
 
 app = new_app()
 
@@ -17,4 +17,5 @@ app.command("report")(scoring.report)
 app.command("compare")(scoring.compare)
 app.command("baseline")(suites.baseline)
 app.command("export")(suites.export)
+app.command("grounding")(grounding.grounding)
 app.command("speed")(speed.speed)

@@ -74,9 +74,10 @@ def _rows_of_version(path: Path, _modified_ns: int) -> dict[str, Row]:
 
 
 def _given(rows: dict[str, Row], case: Case) -> _Given | None:
-    row, *others = [rows[name] for name in (folded(case.id), alias_of(case)) if name in rows] or [None]
-    if row is None:
+    found = [rows[name] for name in (folded(case.id), alias_of(case)) if name in rows]
+    if not found:
         return None
+    row, *others = found
     if others:
         raise row.error(f"the case {case.id!r} is answered twice, by its id and by its exported name")
     questions = case.task.questions

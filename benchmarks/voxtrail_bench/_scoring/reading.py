@@ -35,7 +35,7 @@ def score_reading(suite: Suite[Any], played: Played) -> CaseScore:
         "centre_distance_mm": at_centre.distance_mm,
         "centre_passes_gate": float(at_centre.passes_gate(needs_point=suite.strict_needs_point)),
     }
-    facts = {"evidence": found.verdict}
+    facts: dict[str, str] = {"evidence": found.verdict}
     for key, option in chosen.items():
         facts |= {f"answer.{key}": option, f"truth.{key}": case.labels[key]}
         if option == UNMAPPED and trajectory.answer:

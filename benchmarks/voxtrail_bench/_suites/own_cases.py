@@ -145,7 +145,7 @@ def _without(study: Study, mask: Path | None) -> Study:
     kept = tuple(
         series
         for series in study.series
-        if not (mask and series.source and any(file.path.resolve() == mask.resolve() for file in series.source.files))
+        if not (mask and series.source and any(mask.samefile(file.path) for file in series.source.files))
     )
     if not kept:
         raise VoxtrailError("Its study holds nothing but the mask.")

@@ -53,7 +53,7 @@ def demo(
             brain_phantom(2, side="left", lobe="frontal", diameter_mm=38),
             chest_phantom(1, lobe="right upper", diameter_mm=28),
         )
-        readings = {phantom.kind: _read(phantom, out, started) for phantom in phantoms}
+        readings: dict[str, _Reading] = {phantom.kind: _read(phantom, out, started) for phantom in phantoms}
     benchmark = _benchmark(out / "benchmark", slicer, as_json=as_json)
     if as_json:
         print_json({**{kind: asdict(each) for kind, each in readings.items()}, "benchmark": json.loads(benchmark)})
