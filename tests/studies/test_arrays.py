@@ -152,6 +152,7 @@ def test_values_that_are_not_numbers_become_background_with_a_warning(tmp_path):
         ("Zzyzx", {"Modality": "PT", "Units": "Bq/mL"}, 0, ("PT", "PET", "PET", "BQML")),
         ("Zzyzx", {"Modality": "MR", "SeriesDescription": "Zzyzx t2_tse"}, 0, ("MR", "T2", "T2", "a.u.")),
         ("Zzyzx", None, -1100, ("CT", "CT", "CT", "HU")),
+        ("Zzyzx_ct_t2", None, -1100, ("CT", "CT", "CT", "HU")),
         ("Zzyzx_ct", None, 0, ("CT", "CT", "CT", "a.u.")),
         ("Zzyzx", None, 0, ("OT", "OT", "image", "a.u.")),
     ],

@@ -191,3 +191,22 @@ def test_a_jpeg_is_turned_upright_as_its_exif_asks(tmp_path):
     exif[0x0112] = 6
     Image.fromarray(pixels).convert("RGB").save(tmp_path / "a.jpg", quality=100, exif=exif)
     np.testing.assert_allclose(h.only_series(tmp_path).load().voxels[0, ::-1, ::-1], np.rot90(pixels, -1), atol=3)
+
+
+@pytest.mark.parametrize("vr", ["SQ", "UN"])
+def test_tags_and_icons_inside_sequences_are_not_taken_for_the_images_own(tmp_path, vr):
+    voxels = h.noise()
+    inner = h.item(ImagePositionPatient=[9, 9, 9], Rows=2, Columns=2, BitsAllocated=8, PixelData=b"icon")
+    outer = h.item(ReferencedImageSequence=[inner], RescaleSlope=5)
+    inner.is_undefined_length_sequence_item = outer.is_undefined_length_sequence_item = True
+    outer["ReferencedImageSequence"].is_undefined_length = True
+    encoded = pydicom.filebase.DicomBytesIO()
+    encoded.is_little_endian, encoded.is_implicit_VR = True, vr == "UN"
+    pydicom.filewriter.write_sequence_item(encoded, outer, ["ascii"])
+    sequence = (
+        b"\x88\0\0\x02" + vr.encode() + b"\0\0\xff\xff\xff\xff" + encoded.getvalue() + b"\xfe\xff\xdd\xe0\0\0\0\0"
+    )
+    for path in h.write(tmp_path, h.slices(voxels)):
+        path.write_bytes(path.read_bytes().replace(b"\xe0\x7f\x10\0OW", sequence + b"\xe0\x7f\x10\0OW"))
+        assert pydicom.dcmread(path).IconImageSequence[0].RescaleSlope == 5
+    h.assert_slices_in_place(h.only_series(tmp_path).load(), voxels)

@@ -232,3 +232,10 @@ def test_two_visits_on_one_grid_may_not_line_up(tmp_path):
         True,
         False,
     ]
+
+
+def test_equal_blank_slices_of_two_echoes_are_not_duplicates(tmp_path):
+    first, second = h.noise(), h.noise(seed=1)
+    first[0] = second[0] = 0
+    h.write(tmp_path, h.slices(first, "MR", EchoNumbers=1) + h.slices(second, "MR", EchoNumbers=2))
+    assert [series.info.size[2] for series in open_study(tmp_path).series] == [8, 8]

@@ -1,11 +1,12 @@
 import json
+import sys
 
 import numpy as np
 from PIL import Image
 
 from tests.studies import helpers as h
 from voxtrail._episode import Episode, EpisodeSettings
-from voxtrail._studies import open_study
+from voxtrail._studies import open_study, progress
 from voxtrail_actions.task import Question, Task
 
 
@@ -84,3 +85,12 @@ def test_monochrome1_is_shown_as_the_same_picture_as_its_monochrome2_twin(tmp_pa
         shown = np.asarray(Image.open(tmp_path / "frame.png").convert("L"))
         assert shown[140:180, 140:180].mean() > 200
         assert shown[340:380, 340:380].mean() < 50
+
+
+def test_long_work_shows_a_progress_bar_on_a_terminal_only(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_PATIENCE_S", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    for terminal in (False, True):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda terminal=terminal: terminal)
+        assert list(progress.with_progress(range(5), 5, "Decoding")) == [0, 1, 2, 3, 4]
+        assert ("Decoding" in capsys.readouterr().err) == terminal

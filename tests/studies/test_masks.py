@@ -152,3 +152,13 @@ def test_what_is_not_a_whole_mask_is_refused_by_name(tmp_path):
     for path in (*cut, *scans, tmp_path / "missing.nii"):
         with pytest.raises(StudyError, match=path.name):
             read_masks(path)
+
+
+def test_two_distant_frames_of_a_dicom_seg_are_each_one_slice_thick(tmp_path):
+    sparse = FIRST.copy()
+    sparse[2] = False
+    write_seg(tmp_path / "seg", "BINARY", np.stack([sparse, sparse], axis=-1))
+    dataset = pydicom.dcmread(tmp_path / "seg")
+    dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = None
+    dataset.save_as(tmp_path / "seg")
+    assert h.measure(read_masks(tmp_path / "seg")["mass"])[1] == pytest.approx(sparse.sum() * 0.009)

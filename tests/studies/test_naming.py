@@ -21,6 +21,8 @@ from voxtrail._studies.cleaning import clean_description
                 "case-t1n",
                 "T1 w/o contrast",
                 "AX FSPGR",
+                "post-op T1",
+                "patient_C_T1",
             ],
         ),
         (
@@ -34,6 +36,8 @@ from voxtrail._studies.cleaning import clean_description
                 "case_T1gad",
                 "case-t1c",
                 "T1_KM",
+                "pre_op_t1ce",
+                "Ax T1 FS C+",
                 "sub-1_ce-gad_T1w",
             ],
         ),
@@ -47,6 +51,11 @@ from voxtrail._studies.cleaning import clean_description
 )
 def test_mr_sequences_are_named_from_their_descriptions(sequence, descriptions):
     assert {text: naming.mr_sequence(text) for text in descriptions} == dict.fromkeys(descriptions, sequence)
+
+
+@pytest.mark.parametrize("description", ["Lung protocol", "sub-01_ct", "pilot_03", "CT Atten Cor Head In", "CT FUSION"])
+def test_ordinary_words_do_not_demote_a_series(description):
+    assert naming.role_of("CT", description) == "diagnostic"
 
 
 def test_a_sagittal_mr_is_diagnostic_but_a_sagittal_ct_is_a_reformat():

@@ -37,7 +37,9 @@ def describe_array(file: StudyFile, header: ArrayHeader, files: Mapping[str, Stu
     stem, sidecar = posixpath.basename(stem_of(file.name)), _sidecar(file, files)
     named = _named_kind(file.name, sidecar)
     tally = tally_of(piece.T for piece in pieces_of(data, recipe, frames=recipe.frames))
-    modality, sequence = named or _kind_by_values(tally)
+    # In `ct_t2`, the 2 counts visits.
+    is_ct = tally.holds_air and (named is None or naming.names_ct(stem))
+    modality, sequence = ("CT", "CT") if is_ct else named or ("OT", "OT")
     withheld = tally.verdict(hinted=naming.hints_at_a_mask(file.name))
     if withheld is None and naming.names_a_mask(stem):
         withheld = "its name says that it is a mask"
@@ -45,7 +47,7 @@ def describe_array(file: StudyFile, header: ArrayHeader, files: Mapping[str, Stu
     warnings = [*header.warnings, *grid.warnings]
     unit = _unit(modality, stem, sidecar, tally, warnings)
     described = sidecar.get("SeriesDescription") or stem
-    role = naming.role_of(modality, described)
+    role = naming.role_of(modality, _CASE_ID.sub("", described))
     cases = _CASE_ID.findall(file.name)
     rank = _READING_ORDER.index(sequence) if sequence in _READING_ORDER else len(_READING_ORDER)
     qualifiers = naming.qualifiers_in(stem, sequence)
@@ -103,10 +105,6 @@ def _named_kind(name: str, sidecar: Mapping[str, str]) -> tuple[str, str] | None
     return ("MR", "MR") if sidecar.get("Modality") == "MR" else None
 
 
-def _kind_by_values(tally: Tally) -> tuple[str, str]:
-    return ("CT", "CT") if tally.holds_air else ("OT", "OT")
-
-
 def _unit(modality: str, stem: str, sidecar: Mapping[str, str], tally: Tally, warnings: list[str]) -> str:
     if modality == "CT":
         # A crop of soft tissue has no negative values, but an image scaled for a network has no large ones.
@@ -118,7 +116,7 @@ def _unit(modality: str, stem: str, sidecar: Mapping[str, str], tally: Tally, wa
         if stated == "BQML":
             warnings.append("No SUV, because the file gives no dose or weight. Values are in BQML.")
             return "BQML"
-        if naming.names_suv(stem) or stated == "SUVBW":
+        if (naming.names_suv(stem) or stated == "SUVBW") and naming.role_of(modality, stem) != "uncorrected":
             return "SUVbw"
         warnings.append("No SUV, because the file does not say what its values are.")
     return UNKNOWN_UNIT

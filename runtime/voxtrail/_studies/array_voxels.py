@@ -60,7 +60,7 @@ def check_whole(file: StudyFile, recipe: ArrayRecipe) -> None:
                 return
     with _decoded(file, recipe) as decoded:
         _discard(decoded, needed)
-        _finish(decoded)
+        _finish(decoded, 0)
 
 
 def pieces_of(file: StudyFile, recipe: ArrayRecipe, *, first_frame: int = 0, frames: int = 1) -> Iterator[Voxels]:
@@ -80,7 +80,7 @@ def pieces_of(file: StudyFile, recipe: ArrayRecipe, *, first_frame: int = 0, fra
             yield values.reshape(count, depth) if recipe.interleaved else values
             left -= count
         if recipe.encoding != "raw" or file.member is not None:
-            _finish(stream)
+            _finish(stream, _frame_bytes(recipe) * recipe.frames)
 
 
 def read_array(file: StudyFile, recipe: ArrayRecipe) -> Volume:
@@ -121,7 +121,9 @@ def _discard(stream: _Readable, count: int) -> None:
         count -= len(block)
 
 
-def _finish(stream: _Readable) -> None:
+def _finish(stream: _Readable, expected_bytes: int) -> None:
     """A checksum is compared only at the end of its stream."""
-    while stream.read(_BLOCK):
-        pass
+    for _ in range(expected_bytes // _BLOCK + 3):
+        if not stream.read(_BLOCK):
+            return
+    raise ValueError("corrupt: it holds far more data than its size needs")

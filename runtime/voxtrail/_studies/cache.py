@@ -95,7 +95,7 @@ class Cache:
             _remove(part)
 
     def write_voxels(self, voxels: Voxels) -> "np.memmap | None":
-        """None if there is no room, even after evicting all that is not in use."""
+        """`voxels` are C-contiguous. None if there is no room, even after evicting all that is not in use."""
         if (
             voxels.nbytes > self.limit_bytes
             or self.shrink(self.limit_bytes - voxels.nbytes).bytes + voxels.nbytes > self.limit_bytes
@@ -105,10 +105,8 @@ class Cache:
         try:
             with _create(path) as stream:
                 _hold(stream)
-                description = {"descr": voxels.dtype.str, "fortran_order": False, "shape": voxels.shape}
-                np.lib.format.write_array_header_1_0(stream, description)
-                for plane in voxels:
-                    stream.write(np.ascontiguousarray(plane).data)
+                np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(voxels))
+                stream.write(voxels.data)
                 stream.flush()
                 return self.map_voxels(path.name)
         except OSError:

@@ -18,7 +18,7 @@ from voxtrail._studies.progress import with_progress
 from voxtrail._studies.slice_grid import background_of, grid_of, resample
 from voxtrail._studies.squaring import squared
 from voxtrail._study import LeftOut
-from voxtrail._volume import Volume, Voxels
+from voxtrail._volume import Floats, Volume, Voxels
 
 THREADS = min(os.cpu_count() or 1, 8)
 _INT16 = np.iinfo(np.int16)
@@ -26,7 +26,7 @@ _INT16 = np.iinfo(np.int16)
 
 @dataclass(frozen=True)
 class Decoded:
-    #: Canonical, but not yet contiguous.
+    #: Canonical, but perhaps not contiguous.
     volume: Volume
     warnings: tuple[str, ...] = ()
     #: Files whose slices were left out.
@@ -62,12 +62,14 @@ def _decode_stack(recipe: StackRecipe, files: Mapping[str, StudyFile]) -> Decode
         part.slope.is_integer() and part.intercept.is_integer() and "f" not in part.layout.dtype
         for part in recipe.slices
     )
-    try:
-        slices, damaged = _read_slices(recipe, files, np.int16 if whole else np.float32)
-    except _TooLargeForInt16:
-        slices, damaged = _read_slices(recipe, files, np.float32)
-
     grid, notices = grid_of(recipe), []
+    try:
+        slices = _empty_stack(recipe, grid.ijk_to_ras, np.int16 if whole else np.float32)
+        damaged = _read_slices(recipe, files, slices)
+    except _TooLargeForInt16:
+        slices = _empty_stack(recipe, grid.ijk_to_ras, np.float32)
+        damaged = _read_slices(recipe, files, slices)
+
     if damaged:
         lost = {item.path for item in damaged}
         sound = [k for k, part in enumerate(recipe.slices) if part.file not in lost]
@@ -82,10 +84,14 @@ def _decode_stack(recipe: StackRecipe, files: Mapping[str, StudyFile]) -> Decode
     return replace(decoded, volume=Volume(resample(slices, grid, whole_numbers=recipe.whole_numbers), grid.ijk_to_ras))
 
 
-def _read_slices(
-    recipe: StackRecipe, files: Mapping[str, StudyFile], dtype: type[np.int16 | np.float32]
-) -> tuple[Voxels, list[LeftOut]]:
+def _empty_stack(recipe: StackRecipe, ijk_to_ras: Floats, dtype: type[np.int16 | np.float32]) -> Voxels:
+    """Flipped beforehand, so that an axial series is contiguous once it is canonical, and is never copied."""
     slices = np.empty((len(recipe.slices), recipe.rows, recipe.columns), dtype)
+    return np.flip(slices, tuple(2 - axis for axis in range(3) if ijk_to_ras[axis, axis] < 0))
+
+
+def _read_slices(recipe: StackRecipe, files: Mapping[str, StudyFile], slices: Voxels) -> list[LeftOut]:
+    """Fills `slices`, and returns the files that failed."""
     planes: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for k, part in enumerate(recipe.slices):
         planes[part.file][part.frame].append(k)
@@ -106,7 +112,7 @@ def _read_slices(
 
     pool = ThreadPoolExecutor(THREADS)
     try:
-        return slices, [item for item in with_progress(pool.map(read, planes), len(planes), "Decoding") if item]
+        return [item for item in with_progress(pool.map(read, planes), len(planes), "Decoding") if item]
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -88,18 +88,30 @@ def _volume(recipe: Recipe, own: list[StudyFile], *, settled: bool) -> tuple[Vol
     decoded = decode(recipe, {file.name: file for file in own})
     _check_unchanged(own)
     lasting = not any(item.reason.startswith("cannot be read") for item in decoded.damaged)
-    mapped = cache.write_voxels(decoded.volume.voxels) if cache and key and lasting else None
-    volume = decoded.volume.with_voxels(np.ascontiguousarray(decoded.volume.voxels) if mapped is None else mapped)
-    warnings, damaged = decoded.warnings, list(decoded.damaged)
-    del decoded
-    if cache and key and mapped is not None:
-        path, names = Path(str(mapped.filename)), [file.name for file in own]
-        faults = tuple((names.index(item.path), item.reason) for item in damaged)
-        geometry, modified_ns = volume.ijk_to_ras.tolist(), path.stat().st_mtime_ns
-        _write_note(
-            cache, key, _Stored(path.name, geometry, volume.fingerprint, warnings, faults, modified_ns, _booted_s())
+    volume, damaged = decoded.volume.with_voxels(np.ascontiguousarray(decoded.volume.voxels)), list(decoded.damaged)
+    if cache and key and lasting:
+        names = [file.name for file in own]
+        volume = _store(
+            cache, key, volume, decoded.warnings, tuple((names.index(item.path), item.reason) for item in damaged)
         )
-    return volume, warnings, damaged
+    return volume, decoded.warnings, damaged
+
+
+def _store(
+    cache: Cache, key: str, volume: Volume, warnings: tuple[str, ...], damaged: tuple[tuple[int, str], ...]
+) -> Volume:
+    """The same volume, mapped from the cache if there is room."""
+    with ThreadPoolExecutor(1) as pool:
+        hashing = pool.submit(lambda: volume.fingerprint)
+        voxels = cache.write_voxels(volume.voxels)
+    if voxels is None:
+        return volume
+    path = Path(str(voxels.filename))
+    geometry, modified_ns = volume.ijk_to_ras.tolist(), path.stat().st_mtime_ns
+    _write_note(cache, key, _Stored(path.name, geometry, hashing.result(), warnings, damaged, modified_ns, _booted_s()))
+    mapped = volume.with_voxels(voxels)
+    vars(mapped)["fingerprint"] = hashing.result()
+    return mapped
 
 
 def _mapped(cache: Cache, key: str, stored: _Stored) -> Volume | None:

@@ -1,6 +1,7 @@
 """Tells a mask from an image by its voxels: a mask is flat within its regions, and a scan never is."""
 
 from collections.abc import Iterable
+from statistics import median
 
 import numpy as np
 
@@ -97,7 +98,7 @@ class Tally:
         return 1 - self._nonzero / max(self._total, 1)
 
     def _flatness(self) -> float:
-        return float(np.median([self._repeats[level] / count for level, count in self._counts.items()]))
+        return median(self._repeats[level] / count for level, count in self._counts.items())
 
     def _has_regions(self) -> bool:
         """More than an image has whose pixels were repeated to enlarge it."""

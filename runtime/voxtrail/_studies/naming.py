@@ -10,7 +10,7 @@ from voxtrail_actions.series import SeriesRole
 def _words(text: str) -> str:
     """Lower case, with single spaces for separators, and split where a capital starts a word."""
     text = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])", " ", text).lower().replace("w/o", " without ").replace("*", "star ")
-    return " ".join(re.sub(r"\+\s*(c|gd|gad)(?![a-z])", " gd ", text).translate(_SEPARATORS).split())
+    return " ".join(re.sub(r"\+\s*(c|gd|gad)(?![a-z])|(?<![a-z])c\+", " gd ", text).translate(_SEPARATORS).split())
 
 
 _SEPARATORS = str.maketrans(dict.fromkeys("_-./\\,;:()[]+^", " "))
@@ -21,15 +21,20 @@ def _any(alternatives: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{alternatives})(?![a-z])")
 
 
-_SCOUT = _any(r"(?:aa ?head ?)?scouts?|topo(?:gram)?s?|locali[sz]ers?|loc|surview|scanogram|survey|pilot")
+_SCOUT = _any(r"(?:aa ?head ?)?scouts?|topo(?:gram)?s?|locali[sz]ers?|loc|surview|scanogram|(?<!skeletal )survey")
 _MIP = _any(r"mips?|minip|max ?ip")
 _REFORMAT = _any(r"mpr|reformat(?:s|ted)?|rfmt|spo|cpr")
 _OTHER_PLANE = _any(r"(?<!atten )(?<!attn )cor|coronals?|sag|sagitt?als?")
 _UNCORRECTED = _any(r"nac|no ?ac|non ?ac|uncorr(?:ected)?|non? ?(?:attn?|atten(?:uation)?|corr(?:ected)?)")
-_DERIVED = _any(r"processed|fused|screen ?(?:save|shot)|dose (?:report|info)|protocol|sub(?:traction)?|vrt?")
+_DERIVED = _any(
+    r"processed|fused|screen ?(?:save|shot)|dose (?:report|info)|patient protocol|"
+    r"subtraction|sub(?! ?\d)|vrt?"
+)
 
-_CONTRAST = _any(r"post(?: ?(?:contrast|con|gd|gad))?|gd|gad|gado\w*|ce|c|contrast|enhanced|km")
-_NO_CONTRAST = _any(r"pre(?: ?(?:contrast|con|gd|gad))?|(?:non|no|without|wo) ?(?:contrast|con|gd|gad|c)|native?")
+_CONTRAST = _any(r"post(?! (?:op|surg|treat|rt))(?: ?(?:contrast|con|gd|gad))?|gd|gad|gado\w*|ce|contrast|enhanced|km")
+_NO_CONTRAST = _any(
+    r"pre(?! (?:op|surg|treat|rt))(?: ?(?:contrast|con|gd|gad))?|(?:non|no|without|wo) ?(?:contrast|con|gd|gad|c)|native?"
+)
 #: The first that matches wins: a T2 FLAIR is FLAIR, and a diffusion scan's ADC is ADC.
 _MR_SEQUENCES = {
     "ADC": _any(r"e?adc|apparent diffusion"),
@@ -37,7 +42,7 @@ _MR_SEQUENCES = {
     "DWI": _any(r"dwi|diff(?:usion)?|tracew?|b ?1000"),
     "SWI": _any(r"swi|swan"),
     "ASL": _any(r"p?c?asl"),
-    "T1c": _any(r"t1 ?w?(?:c|ce|gd|gad|post|km)(?!\d)|ce ?t1"),
+    "T1c": _any(r"t1 ?w? ?(?:c|ce|gd|gad|post|km)(?!\d)|ce ?t1"),
     "T1": _any(r"t1 ?w? flair"),
     "FLAIR": _any(r"(?:t2)?flair|t2f|dark ?fluid"),
     "STIR": _any(r"stir|tirm"),
@@ -87,7 +92,7 @@ def role_of(modality: str, description: str, image_type: Collection[str] = (), p
 def mr_sequence(description: str, *, contrast_given: bool = False) -> str | None:
     words = _words(description)
     sequence = next((name.strip() for name, pattern in _MR_SEQUENCES.items() if pattern.search(words)), None)
-    if sequence in ("T1", "T1c") and _NO_CONTRAST.search(words):
+    if sequence == "T1" and _NO_CONTRAST.search(words):
         return "T1"
     if sequence == "T1" and (contrast_given or _CONTRAST.search(words)):
         return "T1c"
@@ -129,6 +134,10 @@ def kind_from_name(name: str) -> tuple[str, str] | None:
 
 def _is_patient_number(match: re.Match[str]) -> bool:
     return match[0] == "pt" and re.match(r" ?\d", match.string[match.end() :]) is not None
+
+
+def names_ct(name: str) -> bool:
+    return _CT.search(_words(name)) is not None
 
 
 def qualifiers_in(name: str, sequence: str) -> list[str]:

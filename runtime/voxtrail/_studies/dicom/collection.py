@@ -14,13 +14,15 @@ from voxtrail._studies.files import StudyFile
 from voxtrail._studies.plan import Candidate, cause
 from voxtrail._study import LeftOut
 
+_SETS_APART = ("EchoTime", "EchoNumbers", "TemporalPositionIdentifier", "AcquisitionNumber", "ImageType")
+
 
 class DicomCollection:
     def __init__(self) -> None:
         self.skipped: list[LeftOut] = []
         #: For each series, each file's frames.
         self._series: dict[tuple[str, ...], list[list[Frame]]] = defaultdict(list)
-        #: Each unreadable file's folder, and as much of its series UID as could be read.
+        #: Each unreadable file's folder, and its series UID if that could be read.
         self._lost: list[tuple[str, str]] = []
 
     def add(self, file: StudyFile) -> None:
@@ -47,13 +49,13 @@ class DicomCollection:
         self._lost.append((posixpath.dirname(name), series_uid))
 
     def candidates(self) -> list[Candidate]:
-        found, known_uids = [], {key[0] for key in self._series} - {""}
+        found = []
         for (series_uid, *_), files in sorted(self._series.items()):
             unique = self._without_repeats(files)
             frames = [frame for own in self._complete(unique, series_uid) for frame in own]
             folders = {posixpath.dirname(frame.slice.file) for frame in frames}
             lost = sum(bool(series_uid) and own_uid == series_uid for _, own_uid in self._lost)
-            nearby = sum(folder in folders and own_uid not in known_uids for folder, own_uid in self._lost)
+            nearby = sum(folder in folders and not own_uid for folder, own_uid in self._lost)
             warnings = _account(len(files) - len(unique), lost, nearby)
             try:
                 stacks = split_series(frames)
@@ -80,7 +82,8 @@ class DicomCollection:
         seen: dict[tuple[object, ...], list[list[Frame]]] = defaultdict(list)
         for frames in files:
             first = frames[0]
-            place = (first.slice.position_lps, first.orientation, len(frames))
+            # Blank slices of two echoes are equal, yet each belongs to its own.
+            place = (first.slice.position_lps, first.orientation, len(frames), *map(first.tags.text, _SETS_APART))
             by_uid = seen["uid", first.tags.text("SOPInstanceUID"), *place]
             by_number = seen["number", first.tags.text("InstanceNumber"), first.tags.text("AcquisitionTime"), *place]
             original = next((other for other in by_uid[:4] + by_number[:4] if _same_image(other, frames)), None)

@@ -8,6 +8,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 
 from voxtrail._studies import limits
+from voxtrail._studies.dicom.elements import UNDEFINED_LENGTH
 from voxtrail._volume import LPS_TO_RAS, Floats, Volume
 
 _CONTOUR_DATA = 0x30060050
@@ -44,7 +45,7 @@ def structures_of(dataset: Dataset, reference: Volume | None) -> Iterator[tuple[
 def _is_cut_short(dataset: Dataset) -> bool:
     """pydicom reads what there is of a truncated element without a word."""
     raw = [element for element in dataset.elements() if isinstance(element, RawDataElement)]
-    return any(element.length != 0xFFFFFFFF and len(element.value or b"") < element.length for element in raw)
+    return any(element.length != UNDEFINED_LENGTH and len(element.value or b"") < element.length for element in raw)
 
 
 def _points_ras(contour: Dataset) -> Floats:
@@ -56,7 +57,7 @@ def _points_ras(contour: Dataset) -> Floats:
     )
     if numbers.size % 3 or not np.isfinite(numbers).all():
         raise ValueError("corrupt: a contour is not a list of points")
-    return numbers.reshape(-1, 3) @ LPS_TO_RAS[:3, :3]
+    return np.asarray(numbers.reshape(-1, 3) @ LPS_TO_RAS[:3, :3], dtype=np.float64)
 
 
 def _normal(contours: list[Floats]) -> Floats:

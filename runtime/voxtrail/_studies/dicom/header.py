@@ -1,15 +1,16 @@
 """Reads a DICOM file up to its pixels, and checks that they are all there."""
 
-import io
 import struct
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
-from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag
 
 from voxtrail._studies import limits
+from voxtrail._studies.dicom.elements import UNDEFINED_LENGTH, Element, scan, scan_meta
 from voxtrail._studies.dicom.syntaxes import BIG_ENDIAN, CODECS, DEFLATED, NATIVE, inflate
 from voxtrail._studies.dicom.tags import KEPT_TAGS, Tags
 from voxtrail._studies.files import StudyFile
@@ -18,9 +19,8 @@ from voxtrail._studies.plan import NotAnImage, PixelLayout, Withheld, cause
 _FIRST_READ = 2**15
 _MAX_HEADER_BYTES = 2**27
 _FLOAT_PIXELS = {0x7FE00008: "f4", 0x7FE00009: "f8"}
-_PIXELS = 0x7FE00010
-_MODALITY = 0x00080060
-_UNDEFINED_LENGTH = 0xFFFFFFFF
+_TAGS = {tag: BaseTag(tag) for tag in KEPT_TAGS}
+_STORED_CLASS, _TRANSFER_SYNTAX = 0x00020002, 0x00020010
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 #: By the number that follows `_STORAGE` in the SOP class.
@@ -43,16 +43,9 @@ class Header:
 
 
 class Damaged(Exception):
-    def __init__(self, reason: str, series_uid: str = "") -> None:
+    def __init__(self, reason: str, series_uid: str) -> None:
         super().__init__(reason)
         self.series_uid = series_uid
-
-
-@dataclass(frozen=True)
-class _PixelElement:
-    tag: int
-    offset: int
-    length: int
 
 
 def read_header(file: StudyFile) -> Header:
@@ -61,9 +54,8 @@ def read_header(file: StudyFile) -> Header:
     try:
         syntax, tags, element, size = _parse(file)
         series_uid = tags.text("SeriesInstanceUID")
-        _check_is_image(tags)
         if element is None:
-            if tags.text("Rows") or "Image Storage" in uid.UID(tags.text("SOPClassUID")).name or not series_uid:
+            if tags.text("Rows") or "Image Storage" in _class_name(tags.text("SOPClassUID")) or not series_uid:
                 raise ValueError("truncated or corrupt: a DICOM file that ends before its pixel data")
             raise NotAnImage("DICOM, but not an image")
         layout = _layout(tags, syntax, element)
@@ -78,51 +70,37 @@ def read_header(file: StudyFile) -> Header:
     return Header(file, tags, layout)
 
 
-def _parse(file: StudyFile) -> tuple[str, Tags, _PixelElement | None, int]:
-    """Parses from memory, where a corrupt length cannot allocate anything, reading more only if the header is long."""
+def _parse(file: StudyFile) -> tuple[str, Tags, Element | None, int]:
+    """Reads more of the file only if its header is long."""
     data, size = file.read(_FIRST_READ), file.size
-    stream = io.BytesIO(data)
-    stream.seek(132 if data[128:132] == b"DICM" else 0)
-    meta = read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
-    if meta.get("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+    meta = scan_meta(data)
+    stated = {e.tag: data[e.offset : e.offset + e.length].strip(b" \0").decode("latin-1") for e in meta.elements}
+    if stated.get(_STORED_CLASS) == uid.MediaStorageDirectoryStorage:
         raise NotAnImage("a DICOMDIR; the files that it lists are found by their content")
-    syntax, start = str(meta.get("TransferSyntaxUID") or uid.ImplicitVRLittleEndian), stream.tell()
+    syntax, start = stated.get(_TRANSFER_SYNTAX) or str(uid.ImplicitVRLittleEndian), meta.end
     if syntax == DEFLATED:
         data = inflate(file.read()[start:])
         start, size = 0, len(data)
     while True:
-        complete = len(data) >= min(size, _MAX_HEADER_BYTES)
-        try:
-            dataset, element = _dataset(data, start, syntax, min(_FLOAT_PIXELS))
-            if element or complete:
-                return syntax, Tags(dataset), element, size
-        except Exception:
-            if complete:
-                _check_is_image(Tags(_dataset(data, start, syntax, _MODALITY + 1)[0]))
-                raise EOFError from None
-        _check_is_image(Tags(_dataset(data, start, syntax, _MODALITY + 1)[0]))
-        longer = file.read(len(data) * 16)
+        found = scan(data, start, KEPT_TAGS, order=">" if syntax == BIG_ENDIAN else "<")
+        tags = Tags(Dataset(dict(_raw(element, data, syntax) for element in found.elements)))
+        _check_is_image(tags)
+        longer = data if found.pixels or len(data) >= min(size, _MAX_HEADER_BYTES) else file.read(len(data) * 16)
         if len(longer) <= len(data):
-            raise EOFError
+            return syntax, tags, found.pixels, size
         data = longer
 
 
-def _dataset(data: bytes, start: int, syntax: str, stop_tag: int) -> tuple[Dataset, _PixelElement | None]:
-    stream = io.BytesIO(data)
-    stream.seek(start)
-    found: list[_PixelElement] = []
+def _raw(element: Element, data: bytes, syntax: str) -> tuple[BaseTag, RawDataElement]:
+    tag, value = _TAGS[element.tag], data[element.offset : element.offset + element.length]
+    # A value of unknown VR is encoded as an implicit one is.
+    vr = element.vr.decode() if element.vr and element.vr != b"UN" else None
+    return tag, RawDataElement(tag, vr, element.length, value, 0, vr is None, syntax != BIG_ENDIAN)
 
-    def stop(tag: BaseTag, vr: str | None, length: int) -> bool:
-        number = int(tag)
-        if number < stop_tag:
-            return False
-        if number == _PIXELS or number in _FLOAT_PIXELS:
-            found.append(_PixelElement(number, stream.tell(), length))
-        return bool(found) or stop_tag == _MODALITY + 1
 
-    implicit = syntax == uid.ImplicitVRLittleEndian
-    dataset = read_dataset(stream, implicit, syntax != BIG_ENDIAN, stop_when=stop, specific_tags=KEPT_TAGS)
-    return dataset, found[-1] if found else None
+@lru_cache(maxsize=64)
+def _class_name(sop_class: str) -> str:
+    return uid.UID(sop_class).name
 
 
 def _check_is_image(tags: Tags) -> None:
@@ -130,12 +108,12 @@ def _check_is_image(tags: Tags) -> None:
     kind = _WITHHELD_MODALITIES.get(modality) or sop_class.removeprefix(_STORAGE)
     if kind in _WITHHELD_CLASSES:
         raise Withheld(_WITHHELD_CLASSES[kind])
-    name = uid.UID(sop_class).name
+    name = _class_name(sop_class)
     if name.endswith("Storage") and not any(word in name for word in ("Image", "Parametric Map", "US Volume")):
         raise NotAnImage(f"DICOM, but not an image: {name.removesuffix(' Storage')}")
 
 
-def _layout(tags: Tags, syntax: str, element: _PixelElement) -> PixelLayout:
+def _layout(tags: Tags, syntax: str, element: Element) -> PixelLayout:
     def whole(keyword: str, default: int | None = None) -> int:
         values = tags.numbers(keyword, 1)
         if values is not None:
@@ -146,7 +124,7 @@ def _layout(tags: Tags, syntax: str, element: _PixelElement) -> PixelLayout:
 
     if syntax not in NATIVE and syntax not in CODECS:
         raise ValueError(f"unsupported transfer syntax: {uid.UID(syntax).name}")
-    encapsulated = element.length == _UNDEFINED_LENGTH
+    encapsulated = element.length == UNDEFINED_LENGTH
     if encapsulated and syntax in NATIVE:
         raise ValueError("corrupt: its pixels are compressed, but its transfer syntax says that they are not")
     frames, rows, columns = whole("NumberOfFrames", 1) or 1, whole("Rows"), whole("Columns")

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from voxtrail._studies.dicom.syntaxes import CODECS, DEFLATED, dataset_start, inflate
+from voxtrail._studies.dicom.elements import scan_meta
+from voxtrail._studies.dicom.syntaxes import CODECS, DEFLATED, inflate
 from voxtrail._studies.files import StudyFile
 from voxtrail._studies.plan import PixelLayout, Slice
 from voxtrail._volume import Voxels
@@ -57,7 +58,7 @@ def grey(rgb: Voxels) -> Voxels:
 
 def _inflated(file: StudyFile) -> io.BytesIO:
     data = file.read()
-    return io.BytesIO(inflate(data[dataset_start(data) :]))
+    return io.BytesIO(inflate(data[scan_meta(data).end :]))
 
 
 def _stored_bits(frame: Voxels, layout: PixelLayout) -> Voxels:

@@ -75,7 +75,7 @@ def _grid(frames: list[Tags]) -> tuple[Floats, Floats, Floats]:
     heights = (points - lowest) @ normal
     planes = np.sort(heights)[np.concatenate(([True], np.diff(np.sort(heights)) > _SAME_POSITION_MM))]
     stated_mm = [abs(first.number(keyword) or 0) for keyword in ("SpacingBetweenSlices", "SliceThickness")]
-    step_mm, sources = slices_for(planes, stated_mm)
+    step_mm, sources = _slices_for(planes, stated_mm)
 
     axes = np.column_stack(
         [np.multiply(orientation[:3], spacing_mm[1]), np.multiply(orientation[3:], spacing_mm[0]), normal]
@@ -93,7 +93,7 @@ def _grid(frames: list[Tags]) -> tuple[Floats, Floats, Floats]:
     return ijk_to_lps, np.column_stack([np.rint(offsets[:, :2]), plane_numbers]), sources
 
 
-def slices_for(planes_mm: Floats, stated_mm: list[float]) -> tuple[float, Floats]:
+def _slices_for(planes_mm: Floats, stated_mm: list[float]) -> tuple[float, Floats]:
     """A regular spacing for planes, of which the empty ones may be missing, and the plane that fills each slice.
 
     `planes_mm` rise from zero. `stated_mm` are the spacing and the thickness that the file gives, or zeros.
@@ -101,19 +101,27 @@ def slices_for(planes_mm: Floats, stated_mm: list[float]) -> tuple[float, Floats
     if len(planes_mm) == 1:
         return next((value for value in stated_mm if value), 1.0), np.zeros(1)
     gaps = np.diff(planes_mm)
-    for guess_mm in (*stated_mm[:1], gaps.min(), *stated_mm[1:]):
+    spacing_mm, thickness_mm = stated_mm
+    # Slices are seldom much further apart than they are thick, so there are empty ones between these.
+    sparse = gaps.min() > 2.5 * thickness_mm
+    for guess_mm in (spacing_mm, thickness_mm * sparse, gaps.min(), thickness_mm):
         steps = np.concatenate(([0], np.cumsum(np.rint(gaps / guess_mm)))) if guess_mm > 0.01 else np.zeros(1)
         if not steps[-1] or np.diff(steps).min() < 1:
             continue
         step_mm = float(planes_mm[-1] / steps[-1])
         if abs(step_mm / guess_mm - 1) < TOLERANCE / 2 and np.abs(planes_mm / step_mm - steps).max() < TOLERANCE:
-            limits.check_voxels([int(steps[-1]) * 1024])
+            _check_depth(steps[-1])
             sources = np.full(int(steps[-1]) + 1, -1.0)
             sources[steps.astype(int)] = np.arange(len(planes_mm))
             return step_mm, sources
     # Uneven gaps: each slice of a finer grid takes the nearest plane.
     step_mm = float(max(gaps.min(), np.median(gaps) / 2)) / 2
-    limits.check_voxels([int(planes_mm[-1] / step_mm + 1) * 1024])
+    _check_depth(planes_mm[-1] / step_mm)
     distances = np.abs(np.arange(0, planes_mm[-1] + step_mm / 2, step_mm)[:, np.newaxis] - planes_mm)
     reach_mm = max(*stated_mm, float(np.quantile(gaps, 0.75))) / 2 + 1e-6
     return step_mm, np.where(distances.min(axis=1) <= reach_mm, distances.argmin(axis=1), -1.0)
+
+
+def _check_depth(count: float) -> None:
+    if count > limits.MAX_FRAMES:
+        raise ValueError(f"too large or corrupt: its frames span {count:,.0f} slices")

@@ -27,14 +27,3 @@ def inflate(data: bytes) -> bytes:
     if not inflater.eof:
         raise EOFError
     return inflated
-
-
-def dataset_start(data: bytes) -> int:
-    """Where the file meta information ends. It is always explicit and little endian."""
-    position = 132 if data[128:132] == b"DICM" else 0
-    while data[position : position + 2] == b"\x02\x00":
-        if data[position + 4 : position + 6] in (b"OB", b"UN", b"UR"):
-            position += 12 + int.from_bytes(data[position + 8 : position + 12], "little")
-        else:
-            position += 8 + int.from_bytes(data[position + 6 : position + 8], "little")
-    return position

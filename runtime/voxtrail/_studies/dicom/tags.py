@@ -3,14 +3,15 @@
 import math
 import re
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 
 from pydicom.datadict import dictionary_VR, keyword_dict
 from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag
 
 _KEYWORDS = """
+    SpecificCharacterSet
     SOPClassUID SOPInstanceUID StudyInstanceUID SeriesInstanceUID FrameOfReferenceUID Modality Manufacturer
     SeriesNumber InstanceNumber SeriesDescription ProtocolName ImageType FrameType BurnedInAnnotation
     StudyDate SeriesDate SeriesTime AcquisitionDate AcquisitionTime AcquisitionDateTime TimezoneOffsetFromUTC
@@ -48,10 +49,8 @@ _PRIVATE = {
     "PhilipsSUVScaleFactor": (0x70531000, "DS"),
     "PhilipsActivityScaleFactor": (0x70531009, "DS"),
 }
-_KNOWN = {word: (BaseTag(keyword_dict[word]), dictionary_VR(word)) for word in _KEYWORDS.split()} | {
-    word: (BaseTag(tag), vr) for word, (tag, vr) in _PRIVATE.items()
-}
-KEPT_TAGS: list[BaseTag | int] = [int(tag) for tag, _ in _KNOWN.values()]
+_KNOWN = {word: (keyword_dict[word], dictionary_VR(word)) for word in _KEYWORDS.split()} | _PRIVATE
+KEPT_TAGS = frozenset(tag for tag, _ in _KNOWN.values())
 
 _TEXT_VRS = frozenset(("CS", "DA", "DS", "DT", "IS", "LO", "PN", "SH", "TM", "UI"))
 _TIME = re.compile(r"(\d\d):?(?:(\d\d):?(\d\d(?:\.\d*)?)?)?")
@@ -71,23 +70,17 @@ class Tags:
         joined.datasets, joined._elements = self.datasets + other.datasets, self._elements + other._elements
         return joined
 
-    def texts(self, keyword: str) -> list[str]:
+    def texts(self, keyword: str) -> tuple[str, ...]:
         tag, vr = _KNOWN[keyword]
-        for dataset, elements in zip(self.datasets, self._elements, strict=True):
-            element = elements.get(int(tag))
-            value = None if element is None else element.value
-            if value is None or value == b"":
+        for depth, elements in enumerate(self._elements):
+            element = elements.get(tag)
+            if element is None or (value := element.value) is None:
                 continue
-            if isinstance(value, bytes) and vr in _TEXT_VRS and value.isascii() and b"\x1b" not in value:
-                parts = value.decode().split("\\")
-            elif isinstance(element, RawDataElement) and vr == "US" and len(value) == 2:
-                parts = [str(int.from_bytes(value, "little" if element.is_little_endian else "big"))]
-            else:
-                parts = _converted(dataset, tag)
-            parts = [part.strip(" \0") for part in parts]
+            parts = _plain(value, vr, element.is_little_endian) if type(element) is RawDataElement else None
+            parts = _converted(self.datasets[depth], tag) if parts is None else parts
             if any(parts):
                 return parts
-        return []
+        return ()
 
     def text(self, keyword: str) -> str:
         return "\\".join(self.texts(keyword))
@@ -97,10 +90,10 @@ class Tags:
         texts = self.texts(keyword)
         if not texts:
             return None
-        values = [_number(text) for text in texts]
-        if len(values) != count or None in values:
+        values = _numbers(texts)
+        if len(values) != count or len(texts) != count:
             raise ValueError(f"corrupt: its {keyword} is not {'a number' if count == 1 else f'{count} numbers'}")
-        return tuple(value for value in values if value is not None)
+        return values
 
     def number(self, keyword: str) -> float | None:
         """The first value, or None if it is absent or senseless."""
@@ -108,14 +101,14 @@ class Tags:
         return _number(texts[0]) if texts else None
 
     def raw(self, keyword: str) -> bytes:
-        tag = int(_KNOWN[keyword][0])
+        tag = _KNOWN[keyword][0]
         value = next((elements[tag].value for elements in self._elements if tag in elements), None)
         return value if isinstance(value, bytes) else b""
 
     def items(self, keyword: str) -> list[Dataset]:
         tag = _KNOWN[keyword][0]
         for dataset, elements in zip(self.datasets, self._elements, strict=True):
-            if int(tag) in elements and dataset[tag].VR == "SQ":
+            if tag in elements and dataset[tag].VR == "SQ":
                 return list(dataset[tag].value)
         return []
 
@@ -139,10 +132,26 @@ class Tags:
         return datetime.combine(day, clock) + shift
 
 
-def _converted(dataset: Dataset, tag: BaseTag) -> list[str]:
+@lru_cache(maxsize=4096)
+def _plain(value: bytes, vr: str, little_endian: bool) -> tuple[str, ...] | None:
+    """The common cases, which mostly repeat from slice to slice. None if the value needs pydicom."""
+    if vr in _TEXT_VRS and value.isascii() and b"\x1b" not in value:
+        return tuple(part.strip(" \0") for part in value.decode().split("\\"))
+    if vr == "US" and len(value) == 2:
+        return (str(int.from_bytes(value, "little" if little_endian else "big")),)
+    return None
+
+
+def _converted(dataset: Dataset, tag: int) -> tuple[str, ...]:
     value = dataset[tag].value
     values = value if isinstance(value, MultiValue | list) else [value]
-    return [part.decode("latin-1") if isinstance(part, bytes) else str(part) for part in values if part is not None]
+    texts = [part.decode("latin-1") if isinstance(part, bytes) else str(part) for part in values if part is not None]
+    return tuple(text.strip(" \0") for text in texts)
+
+
+@lru_cache(maxsize=4096)
+def _numbers(texts: tuple[str, ...]) -> tuple[float, ...]:
+    return tuple(value for text in texts if (value := _number(text)) is not None)
 
 
 def _number(text: str) -> float | None:
