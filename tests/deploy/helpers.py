@@ -51,10 +51,9 @@ def install_application(folder, python, *options):
 
 
 class Desktop:
-    """The stand-in with the module open, unbuilt, from this checkout."""
+    """The stand-in with the module open: by default unbuilt, from this checkout."""
 
-    def __init__(self, python, *options):
-        module = REPOSITORY / "slicer_extension/VoxtrailBridge"
+    def __init__(self, python, *options, module=REPOSITORY / "slicer_extension/VoxtrailBridge"):
         command = [python, "-I", STAND_IN, "--additional-module-paths", module, *options]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 

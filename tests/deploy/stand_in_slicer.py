@@ -119,6 +119,8 @@ class Desk:
         return [name for name in names if importlib.util.find_spec(name)]
 
     def screenshot(self, path):
+        window.resize(440, 640)
+        application.processEvents()
         window.grab().save(path)
 
     def nodes(self):

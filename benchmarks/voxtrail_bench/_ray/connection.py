@@ -2,22 +2,33 @@
 
 import logging
 import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from urllib.parse import urlsplit
 
 import ray
+from ray.exceptions import RayError
 
 from voxtrail._errors import VoxtrailError
 
 _PROBE_TIMEOUT_SECONDS = 10
 
 
-def join_cluster(address: str) -> None:
+@contextmanager
+def joined_cluster(address: str) -> Iterator[None]:
     if address != "auto":
         _probe(address)
-    try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, RuntimeError, ValueError, ImportError) as error:
-        raise VoxtrailError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    # Ray reports a lost node on standard output, which belongs to the results.
+    with redirect_stdout(sys.stderr):
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        except (RayError, OSError, RuntimeError, ValueError, ImportError) as error:
+            raise VoxtrailError(f"Cannot join the Ray cluster at {address}: {error}") from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _probe(address: str) -> None:

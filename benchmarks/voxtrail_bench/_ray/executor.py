@@ -6,7 +6,7 @@ Only the driver writes to the run's folder, and only whole episodes, so a lost n
 
 import threading
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -19,7 +19,7 @@ from voxtrail._errors import VoxtrailError
 from voxtrail._logging import get_logger
 from voxtrail_audit._disk import write_whole
 from voxtrail_audit._records import LOG_NAME
-from voxtrail_bench._ray.connection import join_cluster
+from voxtrail_bench._ray.connection import joined_cluster
 from voxtrail_bench._ray.node import Files, NodeWorker
 from voxtrail_bench._running.executors import RateLimit
 from voxtrail_bench._running.folder import FAILURE_SUFFIX, TRUTH_NAME, software_versions
@@ -44,7 +44,8 @@ class RayExecutor:
     def __init__(
         self, address: str, settings: RunSettings, workers: int | None, requests_per_minute: float | None
     ) -> None:
-        join_cluster(address)
+        self._joined = ExitStack()
+        self._joined.enter_context(joined_cluster(address))
         self.capacity = workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
         self._settings = _with_absolute_script(settings)
         self._rate_limit = None
@@ -71,7 +72,7 @@ class RayExecutor:
         self._reminder.cancel()
         for thread in self._threads:
             thread.join()
-        ray.shutdown()
+        self._joined.close()
 
     def _keep_a_worker(self) -> None:
         try:

@@ -51,7 +51,9 @@ class NodeWorker:
                 # So that the worker notices if the case has changed since.
                 (folder / TRUTH_NAME).write_bytes(earlier_truth)
             self._worker.run(job, folder)
-            return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+            return {
+                file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()
+            }
 
     def cancel(self) -> None:
         self._cancel.set()

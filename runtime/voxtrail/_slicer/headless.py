@@ -9,6 +9,7 @@ import threading
 
 from voxtrail._errors import SlicerError
 from voxtrail._slicer.client import Address
+from voxtrail._slicer.process_group import OWN_PROCESS_GROUP
 
 _START_TIMEOUT_SECONDS = 180
 #: Slicer gets no key, proxy setting or working folder: only what Python and VTK need to start.
@@ -31,8 +32,7 @@ class HeadlessProcess:
             bufsize=0,
             cwd=tempfile.gettempdir(),
             env=environment | {"OPENBLAS_NUM_THREADS": "1"},
-            # Ctrl-C must reach only the runtime, which still has a log to seal.
-            start_new_session=True,
+            **OWN_PROCESS_GROUP,
         )
         assert self._process.stdin is not None
         self._process.stdin.write(f"{self._token}\n".encode())

@@ -50,14 +50,16 @@ class Panel:
         self._settings = _named(qt.QPlainTextEdit(), "settings")
         self._settings.setReadOnly(True)
         self._settings.setMaximumHeight(70)
-        return _box("Bridge", ("Port", _row(self._port, self._switch)), ("In your shell", self._settings))
+        self._settings.setToolTip("Paste this into the shell where you run voxtrail.")
+        return _box("Bridge", ("Port", _row(self._port, self._switch)), ("", self._settings))
 
     def _steps_box(self) -> Any:
         self._steps = _named(qt.QListWidget(), "steps")
+        self._steps.setMinimumHeight(150)
         self._steps.currentRowChanged.connect(self._show)
         self._result = _named(qt.QPlainTextEdit(), "result")
         self._result.setReadOnly(True)
-        self._result.setMaximumHeight(120)
+        self._result.setMaximumHeight(90)
         self._clear = _button("Clear", self._clear_mirror)
         buttons = _row(_button("Previous", lambda: self._move(-1)), _button("Next", lambda: self._move(1)), self._clear)
         return _box("Actions", ("", self._steps), ("", self._result), ("", buttons))

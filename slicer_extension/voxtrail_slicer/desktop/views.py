@@ -62,7 +62,7 @@ class SliceViews:
             return
         for view in _VIEWS:
             own = [picture for picture in pictures if _view_of(picture) is view]
-            picture = own[len(own) // 2] if own else _across(pictures[0], view, cursor_ras)
+            picture = own[len(own) // 2] if own else _across(pictures[len(pictures) // 2], view, cursor_ras)
             background = self._layer(f"{view.name} background", picture.background, picture, volumes)
             foreground = self._layer(f"{view.name} foreground", picture.foreground, picture, volumes)
             extent_mm = picture.width * picture.mm_per_pixel, picture.height * picture.mm_per_pixel

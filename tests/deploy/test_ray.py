@@ -1,0 +1,119 @@
+import json
+import os
+import secrets
+import subprocess
+import sys
+from importlib.util import find_spec
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+
+from tests.backends.mock_providers import KEY, MockProvider, Say
+from tests.deploy.cluster import QUIET, two_nodes
+from tests.deploy.helpers import wait_until
+from voxtrail_audit import read_trajectory
+
+PHANTOMS = ("bench", "run", "--suite", "phantom-brain", "--set", "coarse=true", "--json")
+
+
+@pytest.fixture(scope="module")
+def ray():
+    if find_spec("ray") is None:
+        pytest.skip("needs the ray extra")
+    with pytest.MonkeyPatch.context() as patch:
+        keys = {"OPENAI_API_KEY": KEY, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        for name, value in (QUIET | keys).items():
+            patch.setenv(name, value)
+        patch.delenv("ANTHROPIC_API_KEY", raising=False)
+        yield
+
+
+@pytest.fixture(scope="module")
+def cluster(ray, tmp_path_factory):
+    """The tests that need both nodes come first, since the last of them kills one."""
+    with two_nodes(tmp_path_factory.mktemp("cluster")) as (address, *nodes):
+        yield SimpleNamespace(address=address, nodes=nodes)
+
+
+def logs(run):
+    return sorted(run.glob("episodes/*/*/trajectory.jsonl"))
+
+
+def without_timings(value):
+    if isinstance(value, dict):
+        return {
+            key: without_timings(each) for key, each in value.items() if "seconds" not in key and "sha256" not in key
+        }
+    return [without_timings(each) for each in value] if isinstance(value, list) else value
+
+
+@pytest.mark.slow
+def test_the_nodes_share_one_limit_on_requests(cluster, cli, tmp_path):
+    # No answer ever comes, so both episodes ask for all their rounds, side by side.
+    with MockProvider("compatible", [Say([("list_series", {})])]) as provider:
+        model = ("--model", provider.spec, "--base-url", provider.url, "--max-rounds", 4)
+        pace = ("--ray", cluster.address, "--requests-per-minute", 30)
+        done = cli(*PHANTOMS, "--limit", 2, *model, *pace, "--out", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    first, second = (read_trajectory(log) for log in logs(tmp_path / "run"))
+    assert first.seal.public_key != second.seal.public_key
+    assert max(first.records[0].time, second.records[0].time) < min(first.seal.time, second.seal.time)
+    # A busy machine delays single requests, above all each worker's first. Two limits would halve every gap.
+    gaps = [later - earlier for earlier, later in pairwise(provider.times[2:])]
+    assert sum(gaps) / len(gaps) > 1.6
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_losing_a_node_changes_no_score_and_repeats_no_case(cluster, cli, tmp_path):
+    cases, (head, doomed) = 8, cluster.nodes
+    arguments = [*PHANTOMS, "--limit", str(cases), "--model", "baseline", "--track", "tools"]
+    command = [sys.executable, "-m", "voxtrail", *arguments, "--ray", cluster.address, "--out", tmp_path / "ray"]
+    heads_slicers = set()
+    wait_until(lambda: not head.slicers())
+
+    def both_have_returned_a_case():
+        heads_slicers.update(head.slicers())
+        assert driver.poll() is None, driver.communicate()
+        return len({read_trajectory(log).seal.public_key for log in logs(tmp_path / "ray")}) == 2
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as driver:
+        wait_until(both_have_returned_a_case, 300)
+        doomed.kill()
+        wait_until(lambda: heads_slicers.update(head.slicers()) or driver.poll() is not None, 500)
+        output, messages = driver.communicate()
+    assert driver.returncode == 0, messages
+    assert "a Ray worker was lost" in messages
+    assert len(heads_slicers) == 1
+    assert [log.parent.name for log in logs(tmp_path / "ray")] == ["read1"] * cases
+    assert cli("verify", tmp_path / "ray").returncode == 0
+
+    local = cli(*arguments, "--out", tmp_path / "local")
+    assert without_timings(json.loads(output)) == without_timings(json.loads(local.stdout))
+
+
+@pytest.mark.slow
+def test_a_node_that_lacks_the_key_stops_the_run_and_says_so(cluster, cli, tmp_path):
+    with MockProvider("anthropic", [Say()]) as provider:
+        arguments = ("--limit", 1, "--model", provider.spec, "--base-url", provider.url, "--ray", cluster.address)
+        done = cli(*PHANTOMS, *arguments, "--out", tmp_path / "run", env=os.environ | {"ANTHROPIC_API_KEY": KEY})
+    assert done.returncode == 1
+    assert "The Ray node" in done.stderr
+    assert "ANTHROPIC_API_KEY" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("address", ["local", "", "host:port"])
+def test_only_a_running_clusters_address_will_do(ray, address):
+    from voxtrail._errors import VoxtrailError
+    from voxtrail_bench._ray.connection import joined_cluster
+
+    with pytest.raises(VoxtrailError, match="HOST:PORT"), joined_cluster(address):
+        pass
+
+
+def test_a_running_bridge_takes_no_second_worker(cli, tmp_path):
+    done = cli(*PHANTOMS, "--model", "baseline", "--slicer", "http://localhost", "--workers", 2, "--out", tmp_path)
+    assert done.returncode == 2
+    assert "one episode at a time" in done.stderr
