@@ -13,7 +13,7 @@ from voxtrail._cli._shared import JsonOption, SlicerOption, print_json, printabl
 from voxtrail._errors import VoxtrailError
 
 #: There are few real lesions, so each is pointed at from more sides.
-_REAL_DIRECTIONS = 3
+_REAL_DIRECTIONS = 2
 
 
 class Part(StrEnum):

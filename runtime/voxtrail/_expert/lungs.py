@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
+from skimage.segmentation import watershed
 
 from voxtrail._expert import grid, shapes
 from voxtrail._expert.blobs import rays
@@ -16,6 +17,7 @@ AERATED_HU = -480
 _EMPTY_HU = -935
 _SKIN_HU = -300
 _STEP_MM = 4.0
+_SMALLEST_ML = 20
 #: The radius of a ball rolled over each lung from outside. It bridges the dent of a mass 80 mm across.
 _WIDE_BALL_MM = 44.0
 #: One that bridges a nodule, and still follows the hollows of the mediastinum.
@@ -24,7 +26,10 @@ TIGHT_BALL_MM = 15.0
 
 class Lungs:
     def __init__(self, scan: Scan) -> None:
-        image = grid.isotropic(scan.volume, _STEP_MM)
+        # Reading every voxel of a whole-body CT would take most of the time of a first call.
+        i, j, k = np.maximum(1, (0.55 * _STEP_MM / scan.volume.spacing_mm).astype(int))
+        thinned = Volume(scan.volume.voxels[::k, ::j, ::i], scan.volume.ijk_to_ras @ np.diag([i, j, k, 1]))
+        image = grid.isotropic(thinned, _STEP_MM)
         air = _lung_air(image)
         self.found = bool(air.any())
         self.air = grid.tight(image.with_voxels(air), 4) if self.found else image.with_voxels(air)
@@ -79,10 +84,12 @@ def _lung_air(image: Volume) -> Mask:
     enclosed = shapes.holes(shapes.dilate(body, 1), 0)
     labels, count = ndimage.label(values < AERATED_HU)
     sizes = np.bincount(labels.ravel(), minlength=count + 1)
-    air = np.zeros(values.shape, bool)
+    air, deep = np.zeros(values.shape, bool), shapes.erode(labels > 0, 1)
     for label in 1 + np.argsort(-sizes[1:], kind="stable")[:8]:
+        if sizes[label] * image.voxel_ml < _SMALLEST_ML:
+            break
         part = labels == label
-        inner = shapes.erode(part, 1)
+        inner = part & deep
         usual_hu = float(np.median(values[inner])) if inner.any() else -np.inf
         # Through the mouth the lungs are one with the room. In a cropped image, nothing encloses them.
         beside_body = enclosed.sum() * image.voxel_ml > 1000 and (part & enclosed).sum() < 0.05 * sizes[label]
@@ -90,17 +97,15 @@ def _lung_air(image: Volume) -> Mask:
     if air.any():
         # Left in, the windpipe would pull each lung's envelope across the mediastinum.
         airway_hu = min(_EMPTY_HU, float(np.median(values[air])) - 70)
-        air &= ~shapes.dilate(shapes.erode(air, 1) & (values < airway_hu), 1.5)
+        air &= ~shapes.dilate(air & deep & (values < airway_hu), 1.5)
     labels, _ = ndimage.label(air)
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
-    return np.asarray((sizes >= max(0.1 * sizes.max(), 20 / image.voxel_ml))[labels])
+    return np.asarray((sizes >= max(0.1 * sizes.max(), _SMALLEST_ML / image.voxel_ml))[labels])
 
 
 def _each_lung(air: Mask) -> list[Mask]:
     """Closed together, they would take in the heart."""
-    from skimage.segmentation import watershed
-
     depth = shapes.depth(air)
     for neck in (0, 1, 1.5, 2, 3, 4):
         labels, _ = ndimage.label(depth > neck)

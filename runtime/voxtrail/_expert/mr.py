@@ -83,7 +83,7 @@ def _finding(scan: Scan, seed_ras: Floats) -> Finding | None:
         )
     if _is_symmetric(brain, image.with_voxels(mask), (region.edge + region.level) / 2):
         doubts["normal_anatomy"] = "The other side of the head looks the same, so this may be normal anatomy."
-    elif scan.info.sequence == "T2" and _is_like_fluid(brain, region.level):
+    elif scan.info.sequence == "T2" and _is_like_fluid(brain, image.with_voxels(whole), region.level):
         doubts["normal_anatomy"] = "It is as bright as the ventricles and may be normal fluid. FLAIR tells them apart."
     method = "the enhancing part only, with its enclosed centre" if scan.info.sequence == "T1c" else _METHOD
     return Finding(image.with_voxels(whole), strength, method, lambda: region.steadiness, 0.45, doubts)
@@ -136,8 +136,10 @@ def _is_symmetric(brain: Brain, mask: Volume, edge: float) -> bool:
     return opposite_ras is not None and float(np.mean(grid.sample(brain.image, opposite_ras) >= edge)) > 0.5
 
 
-def _is_like_fluid(brain: Brain, level: float) -> bool:
-    return level - brain.normal > 0.8 * (float(np.percentile(brain.image.voxels[brain.mask.voxels], 99)) - brain.normal)
+def _is_like_fluid(brain: Brain, mask: Volume, level: float) -> bool:
+    """Whether much else in the head is about as bright."""
+    elsewhere = brain.image.voxels[brain.mask.voxels & (grid.regrid(mask, brain.image) == 0)]
+    return elsewhere.size > 0 and float(np.mean(elsewhere - brain.normal > 0.8 * (level - brain.normal))) > 0.005
 
 
 def leads(scan: Scan, unenhanced: Scan | None, limit: int) -> list[Lead]:

@@ -21,6 +21,7 @@ _FLOOD = 2.3
 _CONVINCING_RATIO = 2.5
 _RESOLUTION_MM = 8.0
 _HOTTER = 1.3
+_UNEVEN_ML, _MOST_GROWTH = 3, 8
 #: A ball 12 mm across, or one and a half times the resolution.
 _UNRESOLVED_ML = 0.9
 _SMALL_ORGAN_ML, _ORGAN_ML = 65, 250
@@ -45,8 +46,10 @@ class _Focus:
 
 def _typical_uptake(scan: Scan) -> float:
     """Of the body's better perfused tissue, such as blood. In a cropped image, of whatever surrounds the lesion."""
-    values = scan.anatomy.coarse.voxels[scan.anatomy.body]
-    return max(float(np.percentile(values, 60)), 1e-6 * float(values.max()), 1e-30)
+    coarse, body = scan.anatomy.coarse, scan.anatomy.body
+    # On a cold background, all that passes for a body is the lesion itself.
+    values = coarse.voxels[body] if body.sum() * coarse.voxel_ml > 2 * _ORGAN_ML else coarse.voxels
+    return max(float(np.percentile(values, 60)), 1e-3 * float(values.max()), 1e-30)
 
 
 def propose(scan: Scan, hint: Hint) -> Iterator[Finding]:
@@ -117,7 +120,11 @@ def _outline(scan: Scan, seed_ras: Floats) -> _Focus | None:
     peak, seed_ras = float(near.voxels.max()), grid.peak_ras(near)
     for reach_mm, step_mm in ((32, 1.5), (70, 2.5), (140, 5.0)):
         focus = _grow(grid.patch(scan.volume, seed_ras, reach_mm, step_mm), seed_ras, peak, _smallest_ml(scan))
-        if not focus or grid.distance_from(focus.mask, seed_ras)[focus.mask.voxels].max() < reach_mm - _RESOLUTION_MM:
+        # Weaker parts may lie across a dead centre, so an uneven tumour needs the wider view.
+        if not focus or (
+            grid.distance_from(focus.mask, seed_ras)[focus.mask.voxels].max() < reach_mm - _RESOLUTION_MM
+            and (reach_mm > 32 or focus.volume_ml < 3 * _UNEVEN_ML)
+        ):
             break
     return focus
 
@@ -129,7 +136,8 @@ def _grow(image: Volume, seed_ras: Floats, peak: float, smallest_ml: float, shif
     core = mask = shapes.part_at(values >= last, seed_kji)
     if last <= 0 or values[core].max() > _HOTTER * peak:
         return None
-    background, warm_side = _surroundings(values, core, step_mm)
+    away_mm = shapes.depth(~core) * step_mm
+    background, warm_side = _surroundings(values, away_mm, 1.25 * _RESOLUTION_MM)
     edge = max((_SHARE_OF_PEAK + shift) * peak, background + (_SHARE_OF_CONTRAST + shift) * (peak - background))
     edge = min(edge, last)
     for threshold in np.geomspace(last, edge, 6)[1:]:
@@ -144,44 +152,50 @@ def _grow(image: Volume, seed_ras: Floats, peak: float, smallest_ml: float, shif
         # Blur lowers a small focus' peak and widens its foot, so its true edge lies higher up.
         mask = shapes.part_at(values >= min(edge + 0.12 * (peak - background), values[core].min()), seed_kji)
         return _Focus(image.with_voxels(mask), peak, background, unresolved=True)
-    whole = _with_weaker_parts(values, mask, step_mm, floor=max(2 * warm_side, 0.08 * peak))
-    return _Focus(image.with_voxels(shapes.fill(whole)), peak, background)
+    _, warm_beyond = _surroundings(values, away_mm, 2.5 * _RESOLUTION_MM)
+    if mask.sum() * image.voxel_ml > _UNEVEN_ML:
+        # A large tumour is uneven, and 40% of its hottest spot can leave out most of it.
+        floors = (max(2 * warm_side, 0.08 * peak), max(2 * warm_beyond, 0.18 * peak))
+        mask = _with_dead_centre(values, mask, step_mm, floors[0]) | _with_shoulder(values, mask, step_mm, floors[1])
+    return _Focus(image.with_voxels(shapes.fill(mask)), peak, background)
 
 
-def _surroundings(values: Floats, core: Mask, step_mm: float) -> tuple[float, float]:
+def _surroundings(values: Floats, away_mm: Floats, from_mm: float) -> tuple[float, float]:
     """The usual and the warmer values in a shell beyond the reach of the focus' blur."""
-    away_mm = shapes.depth(~core) * step_mm
-    shell = values[(away_mm > 1.25 * _RESOLUTION_MM) & (away_mm < 2.5 * _RESOLUTION_MM)]
+    shell = values[(away_mm > from_mm) & (away_mm < 2 * from_mm)]
     usual, warm = np.percentile(shell if shell.size else values, (50, 75))
     return float(usual), float(warm)
 
 
-def _with_weaker_parts(values: Floats, mask: Mask, step_mm: float, floor: float) -> Mask:
-    """A large tumour is uneven. Its weaker parts are cut at a share of their own peaks, and its dead centre is kept."""
-    if mask.sum() * step_mm**3 < 4000:
-        return mask
-    from skimage.morphology import reconstruction
-
+def _weaker_parts(values: Floats, mask: Mask, step_mm: float, floor: float) -> Mask:
+    """The mask and what adjoins it above a floor, each part being cut at a share of its own nearby peak."""
     blur = _RESOLUTION_MM / step_mm
     nearby_peak = ndimage.maximum_filter(values, 2 * round(0.7 * blur) + 1)
-    weaker = mask | ((values >= floor) & (values >= _SHARE_OF_PEAK * nearby_peak) & (values < values[mask].max()))
+    weaker = (values >= floor) & (values >= _SHARE_OF_PEAK * nearby_peak) & (values < values[mask].max())
+    labels, _ = ndimage.label(shapes.close(mask | weaker, max(1.0, 0.4 * blur)))
+    return np.isin(labels, np.unique(labels[mask]))
 
-    def joined(parts: Mask) -> Mask:
-        labels, _ = ndimage.label(shapes.close(parts, max(1.0, 0.4 * blur)))
-        return np.isin(labels, np.unique(labels[mask]))
 
-    shell = joined(weaker)
-    if not 1.2 * mask.sum() < shell.sum() < 6 * mask.sum():
+def _with_dead_centre(values: Floats, mask: Mask, step_mm: float, floor: float) -> Mask:
+    shell = _weaker_parts(values, mask, step_mm, floor)
+    if not 1.2 * mask.sum() < shell.sum() < _MOST_GROWTH * mask.sum():
         return mask
-    whole = shapes.close(shapes.fill(shell, planes=1), 2.5 * blur)
-    if whole.sum() > 1.25 * shell.sum() and values[whole].max() <= _HOTTER * values[mask].max():
-        return whole
-    # With no dead centre between them, a second peak beyond a valley is another focus.
-    box = shapes.window(shell, 1)
-    apart = np.zeros(mask.shape, bool)
+    whole = shapes.close(shapes.fill(shell, planes=1), 2.5 * _RESOLUTION_MM / step_mm)
+    return whole if whole.sum() > 1.25 * shell.sum() and values[whole].max() <= _HOTTER * values[mask].max() else mask
+
+
+def _with_shoulder(values: Floats, mask: Mask, step_mm: float, floor: float) -> Mask:
+    """Weaker uptake that the focus runs down into. A second peak beyond a valley is another focus."""
+    from skimage.morphology import reconstruction
+
+    wider = _weaker_parts(values, mask, step_mm, floor)
+    # The foot of a blurred edge alone adds less than half.
+    if not 1.5 * mask.sum() < wider.sum() < _MOST_GROWTH * mask.sum():
+        return mask
+    box, apart = shapes.window(wider, 3), np.zeros(mask.shape, bool)
     apart[box] = values[box] > _HOTTER * reconstruction(np.where(mask, values, values.min())[box], values[box])
-    shoulder = joined(mask | (shell & ~shapes.dilate(apart & (values >= floor), blur)))
-    return shoulder if shoulder.sum() > 1.2 * mask.sum() else mask
+    wider = mask | (wider & ~shapes.dilate(apart & (values >= floor), _RESOLUTION_MM / step_mm))
+    return shapes.largest_part(wider) if wider.sum() > 1.5 * mask.sum() else mask
 
 
 def leads(scan: Scan, ct: Scan | None, limit: int) -> list[Lead]:

@@ -1,6 +1,7 @@
 """From a rough hint to a checked mask: the methods propose, and the nearest convincing finding is taken."""
 
 import numpy as np
+from skimage.segmentation import watershed
 
 from voxtrail._expert import checks, ct, grid, mr, pet, shapes, tissue
 from voxtrail._expert.brain import Brain
@@ -77,8 +78,6 @@ def _findings(scan: Scan, hint: Hint) -> list[Finding]:
 
 def _within(hint: Hint, mask: Volume) -> Volume | None:
     """What the box and the excluded places leave of a mask."""
-    from skimage.segmentation import watershed
-
     voxels = mask.voxels.copy()
     if hint.box:
         voxels[voxels] = hint.box.holds(grid.points_ras(mask))

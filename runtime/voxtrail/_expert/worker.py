@@ -15,6 +15,7 @@ from typing import ParamSpec, TypeVar, cast
 
 from voxtrail._errors import VoxtrailError
 from voxtrail._expert.finding import Scan
+from voxtrail._slicer.process_group import OWN_PROCESS_GROUP
 from voxtrail._voxel_files import backing_file, write_scratch
 from voxtrail_actions.errors import Refusal
 
@@ -97,8 +98,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment | {"OPENBLAS_NUM_THREADS": "1"},
-            # Ctrl-C must reach only the runtime, which still has a log to seal.
-            start_new_session=True,
+            **OWN_PROCESS_GROUP,
         )
         #: The keys of the scans that it holds, last used last.
         self._held: list[str] = []
