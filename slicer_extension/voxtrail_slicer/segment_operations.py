@@ -81,8 +81,8 @@ def _grow_cut(values: NDArray[np.float32], seeds: NDArray[np.int16], in_range: M
     for axis in range(3):
         frontier = frontier | np.roll(frontier, 1, axis) | np.roll(frontier, -1, axis)
     # Padded, because a seed on the array's border does not spread.
-    arrays = np.pad(values, 1), np.pad(seeds, 1), (~(frontier & np.pad(in_range, 1))).astype(np.uint8)
-    intensity, labels, excluded = map(to_vtk_image, arrays)
+    intensity, labels = to_vtk_image(np.pad(values, 1)), to_vtk_image(np.pad(seeds, 1))
+    excluded = to_vtk_image((~(frontier & np.pad(in_range, 1))).astype(np.uint8))
     grow_cut = _new_filter("vtkImageGrowCutSegment", "vtkSlicerSegmentationsModuleLogicPython")
     grow_cut.SetIntensityVolume(intensity)
     grow_cut.SetSeedLabelVolume(labels)

@@ -16,7 +16,7 @@ _SUBSETS: dict[str, Callable[[LesionResult], bool]] = {
     "under 10 mm": lambda each: each.diameter_mm < 10,
     "10 to 20 mm": lambda each: 10 <= each.diameter_mm < 20,
     "20 mm and over": lambda each: each.diameter_mm >= 20,
-    **{placement: (lambda each, wanted=placement: each.placement == wanted) for placement in PLACEMENTS},  # type: ignore[misc]
+    **{placement: (lambda each, wanted=placement: each.placement == wanted) for placement in PLACEMENTS},
 }
 
 

@@ -172,7 +172,7 @@ def _central_mass(scan: Scan, hint: Hint) -> Finding | None:
 
 def leads(scan: Scan, limit: int) -> list[Lead]:
     lungs = scan.survey(Lungs)
-    corners_ijk = scan.volume.to_ijk(lungs.air.to_ras([(0, 0, 0), np.subtract(lungs.air.size_ijk, 1)]))
+    corners_ijk = scan.volume.to_ijk(grid.corners_ras(lungs.air))
     image = grid.isotropic(scan.volume.crop(*corners_ijk), 1.75)
     coarse = grid.isotropic(image, 3.5)
     envelope = (grid.onto(coarse.with_voxels(lungs.tight_envelope(coarse)), image) > 0.6) | (image.voxels < AERATED_HU)

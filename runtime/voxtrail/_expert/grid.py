@@ -42,9 +42,10 @@ def _resample(volume: Volume, ijk_to_ras: Floats, size_ijk: ArrayLike) -> Volume
     stride, start, size = np.diag(new_to_old)[:3], new_to_old[:3, 3], np.asarray(size_ijk)
     source = volume.crop(start - stride, start + stride * size)
     start = source.to_ijk(ijk_to_ras[:3, 3])
-    voxels = source.voxels
+    # Or every tap would copy it again.
+    voxels = np.ascontiguousarray(source.voxels)
     # Shrinking first leaves less to do for the other axes.
-    for axis in sorted(range(3), key=lambda axis: -round(stride[axis], 3)):
+    for axis in sorted(range(3), key=lambda axis: -round(float(stride[axis]), 3)):
         positions = np.round(start[axis] + stride[axis] * np.arange(size[axis]), 5)
         voxels = _interpolate(voxels, 2 - axis, positions, max(1.0, round(0.7 * stride[axis], 5)))
     return Volume(voxels, ijk_to_ras)
@@ -68,7 +69,7 @@ def _interpolate(voxels: Voxels, axis: int, positions: Floats, width: float) -> 
 def to_native(mask: Volume, volume: Volume) -> Volume:
     """A working grid's mask on the series' own voxels: those that it half fills, and never none."""
     mask = tight(mask, 2)
-    grid = volume.crop(volume.to_ijk(mask.to_ras((0, 0, 0))), volume.to_ijk(mask.to_ras(np.subtract(mask.size_ijk, 1))))
+    grid = volume.crop(*volume.to_ijk(corners_ras(mask)))
     filled = onto(mask, grid)
     return tight(grid.with_voxels(filled >= min(0.5, 0.9 * float(filled.max()))))
 
@@ -78,6 +79,11 @@ def tight(mask: Volume, margin: ArrayLike = 0) -> Volume:
     return mask.crop(
         *(bound + sign * np.asarray(margin) for bound, sign in zip(bounds_ijk(mask), (-1, 1), strict=True))
     )
+
+
+def corners_ras(volume: Volume) -> Floats:
+    """The centres of its first and last voxels."""
+    return volume.to_ras(np.outer((0, 1), np.subtract(volume.size_ijk, 1)))
 
 
 def bounds_ijk(mask: Volume) -> tuple[Floats, Floats]:

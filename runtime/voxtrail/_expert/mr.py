@@ -98,7 +98,8 @@ def _steady_region(brain: Brain, image: Volume, inside: Mask, seed_ras: Floats) 
     if not mask.any():
         return None
     height = max(lowest, _EDGE_SHARE * (float(np.percentile(image.voxels[mask], 75)) - brain.normal))
-    mask, tried = _grow(image, seed_kji, brain.normal + height), []
+    mask = _grow(image, seed_kji, brain.normal + height)
+    tried: list[_Region] = []
     while mask.any() and len(tried) < 4:
         higher = _grow(image, seed_kji, brain.normal + 1.25 * height)
         level = float(np.percentile(image.voxels[mask & (image.voxels >= brain.normal + height)], 75))
@@ -157,7 +158,7 @@ def leads(scan: Scan, unenhanced: Scan | None, limit: int) -> list[Lead]:
     kinds = [(1, "enhances" if unenhanced else "brighter than the other side")]
     if scan.info.sequence not in ("FLAIR", "T2", "T1c"):
         kinds.append((-1, "darker than the other side"))
-    found = []
+    found: list[Lead] = []
     for sign, reason in kinds:
         signal = grid.smooth(spreads.with_voxels(sign * spreads.voxels), 1.2)
         opposite = brain.mirror_of(signal)

@@ -76,8 +76,8 @@ def _entropy(counts: Floats) -> float:
     return float(-(shares * np.log(shares)).sum())
 
 
-def _carried(matrix: Floats, points_ras: Floats) -> Floats:
-    return points_ras @ matrix[:3, :3].T + matrix[:3, 3]
+def _carried(matrix: Voxels, points_ras: Floats) -> Floats:
+    return np.asarray(points_ras @ matrix[:3, :3].T + matrix[:3, 3])
 
 
 def within(volume: Volume, points_ras: Floats) -> Voxels:
@@ -169,11 +169,11 @@ def align(moving: Scan, fixed: Scan, moving_to_fixed: Floats) -> Alignment:
     ours = judge.fixed
     theirs = resample(judge.moving, ours, moving_to_fixed, 0.0).voxels
     cube = max(ours.size_ijk[:2]) // _CHECKS_ACROSS + 1
-    k, j, i = (index // cube for index in np.indices(ours.voxels.shape, sparse=True))
+    squares = (np.indices(ours.voxels.shape) // cube).sum(axis=0)
     covered = judge.covered(moving_to_fixed)
     return Alignment(
         volume=resample(moving.volume, target, moving_to_fixed, blank),
-        checkerboard=ours.with_voxels(np.where((i + j + k) % 2, theirs, ours.voxels)),
+        checkerboard=ours.with_voxels(np.where(squares % 2, theirs, ours.voxels)),
         centre_ras=judge.points_ras[covered if covered.any() else slice(None)].mean(axis=0),
         quality=judge.quality(moving_to_fixed),
         quality_before=judge.quality(np.eye(4)),

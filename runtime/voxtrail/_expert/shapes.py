@@ -18,7 +18,7 @@ def depth(mask: Mask) -> Voxels:
     """Each voxel's distance from the nearest one outside the mask. The array's edge is not an outside."""
     result = np.zeros(mask.shape, np.float32)
     if mask.all():
-        return result + max(mask.shape)
+        return np.full(mask.shape, max(mask.shape), np.float32)
     if mask.any():
         box = window(mask, 1)
         result[box] = ndimage.distance_transform_edt(mask[box])

@@ -39,7 +39,7 @@ def find_candidates(viewer: Viewer, action: FindCandidates) -> Reply:
         TIME_LIMIT_SECONDS,
         candidates.find_candidates,
         inputs.scan_of(stack),
-        other and inputs.scan_of(other),
+        inputs.scan_of(other) if other else None,
         action.limit,
     )
     marks = tuple(

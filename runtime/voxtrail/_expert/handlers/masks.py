@@ -78,7 +78,7 @@ def record_mask(
 
 def show_mask(viewer: Viewer, stack: Stack, mask: Volume, centre_ras: Vector, markers: tuple[Marker, ...]) -> str:
     """Three planes that hold the whole mask and the markers. The reader's own view stays as it was."""
-    corners_ras = mask.to_ras([(0, 0, 0), np.subtract(mask.size_ijk, 1)])
+    corners_ras = grid.corners_ras(mask)
     shown_ras = np.array([*corners_ras, *(point for marker in markers for point in marker.points_ras)])
     field_mm = max(_SMALLEST_FIELD_MM, float(np.ceil(2.4 * np.abs(shown_ras - centre_ras).max())))
     windows = viewer.state.windows

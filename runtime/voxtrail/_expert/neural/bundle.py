@@ -83,7 +83,7 @@ def run_bundle(entry: Listed, request: ToolRequest) -> ToolResult:
 
     def mask_of(values: tuple[int, ...]) -> Volume:
         if len(output) > 1:
-            return Volume((output[list(values)] >= 0.5).any(axis=0), ijk_to_ras)
+            return Volume(output[list(values)].max(axis=0) >= 0.5, ijk_to_ras)
         # A lone channel 0 is a structure's presence, not a label value.
         return Volume(output[0] >= 0.5 if values == (0,) else np.isin(np.rint(output[0]), values), ijk_to_ras)
 

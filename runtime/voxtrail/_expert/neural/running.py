@@ -71,7 +71,7 @@ def _call(entry: Listed, request: ToolRequest) -> ToolResult:
         from voxtrail._expert.neural.sam import run_sam
 
         return run_sam(entry.sam, request)
-    (tool,) = entry_points(group=ENTRY_POINT_GROUP, name=entry.tool)
+    (tool,) = entry_points(group=ENTRY_POINT_GROUP, name=str(entry.tool))
     result: ToolResult = tool.load()(request)
     return result
 
