@@ -35,9 +35,13 @@ class Series:
     Without spacing its volume has a spacing of 1; without orientation it lies axially, displayed as stored.
     """
 
-    def __init__(self, info: SeriesInfo, loader: Loader, source: SeriesSource | None = None) -> None:
+    def __init__(
+        self, info: SeriesInfo, loader: Loader, source: SeriesSource | None = None, framed_as: "Series | None" = None
+    ) -> None:
         self.info = info
         self.source = source
+        #: A series on the same grid, whose voxels set the automatic window and the framing in place of this one's.
+        self.framed_as = framed_as
         self._loader = loader
         self._volume: Volume | None = None
         self._lock = threading.Lock()

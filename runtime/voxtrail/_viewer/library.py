@@ -44,7 +44,7 @@ class Library:
                 # The cause may name files, so it goes to the operator and not to the reader.
                 _log.warning("series cannot be read", series=series_id, cause=str(error))
                 raise Refusal("unreadable_series", f"Series {series_id} cannot be read. Use another.") from error
-            stack = Stack(series.info, volume)
+            stack = Stack(series.info, volume, series.framed_as.load() if series.framed_as else None)
             self._slicer.load_volume(series_id, stack.name, volume)
             self._stacks[series_id] = self._unlogged[series_id] = stack
         return self._stacks[series_id]

@@ -20,10 +20,11 @@ IN_PLANE_AXES: dict[Plane, tuple[int, int]] = {"axial": (0, 1), "coronal": (0, 2
 
 
 class Stack:
-    def __init__(self, info: SeriesInfo, volume: Volume) -> None:
+    def __init__(self, info: SeriesInfo, volume: Volume, framed_as: Volume | None = None) -> None:
         self.info, self.volume = info, volume
         self.id, self.space = info.id, info.space
-        self.anatomy = Anatomy(volume, info)
+        self._framed_as = framed_as or volume
+        self.anatomy = Anatomy(self._framed_as, info)
 
     @property
     def name(self) -> str:
@@ -41,7 +42,7 @@ class Stack:
 
     @cached_property
     def automatic_window(self) -> Window:
-        return automatic_window(self.volume, self.info, self.anatomy)
+        return automatic_window(self._framed_as, self.info, self.anatomy)
 
     @property
     def centre_ras(self) -> Vector:
