@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -121,6 +122,18 @@ def test_a_lost_connection_loses_no_step_and_stop_hands_the_viewer_back(page, si
     press(page, "Close it")
     expect(page.locator(".foot")).to_contain_text("closed without an answer")
     assert logged(site).verification.status == "sealed"
+
+
+def test_a_second_click_builds_on_the_first_even_before_it_is_answered(page, site):
+    start(page, site)
+    expect(page.locator(".viewport")).to_have_attribute("data-frame", "f1")
+    (hosted,) = site.gateway.episodes.running()
+    clicked = threading.Event()
+    hosted.submit(lambda: clicked.wait(120))
+    press(page, "T2")
+    press(page, "Coronal")
+    clicked.set()
+    expect(page.locator(".status")).to_contain_text(re.compile(r"coronal slice \d+ of the T2"))
 
 
 def open_copilot(site, model, **fields):

@@ -7,6 +7,7 @@ import pytest
 from tests.gateway.helpers import TOKEN, client_of
 from tests.web.helpers import expect, files_of, hostile, on_screen, press
 from voxtrail._episode import Episode, EpisodeSettings
+from voxtrail._studies import open_study
 from voxtrail_audit import read_trajectory, verify
 from voxtrail_audit._reviews import read_reviews
 
@@ -16,8 +17,11 @@ def record_id(site):
 
 
 def open_record(page, site, fragment=""):
-    page.goto(site.sign_in)
-    page.goto(f"{site.url}/?record={record_id(site)}{fragment}")
+    page.goto(f"{site.url}/?record={record_id(site)}#token={TOKEN}")
+    expect(page.locator(".replay")).to_be_visible()
+    assert TOKEN not in page.url
+    if fragment:
+        page.goto(page.url + fragment)
 
 
 def newest(site):
@@ -187,6 +191,21 @@ def test_taking_over_at_the_answer_brings_the_evidence_along(site, shelved):
         "e2": "uncited",
         "e3": "uncited",
     }
+
+
+def test_a_reading_under_another_protocol_is_taken_over_with_the_standard_actions(
+    site, original, brain_studies, slicer
+):
+    settings = EpisodeSettings(read_trajectory(original).header.task, protocol="paper")
+    with Episode(
+        open_study(brain_studies / "brain"), settings, site.gateway.episodes.out / "paper", slicer=slicer
+    ) as episode:
+        seen = episode.act("scroll_to_slice", series="s3", index=17).frames[0].info.tiles[0]
+    desk = site.http.post(f"/ui/records/{record_id(site)}/take-over", json={"person": "A", "step": 1}).json()
+    view = site.http.get(f"/ui/desks/{desk['id']}/view").json()
+    (tile,) = view["screen"]["frame"]["tiles"]
+    assert (tile["series"], tile["index"], tile["window"]["level"]) == ("s3", 17, seen.window.level)
+    assert "other actions" in view["notice"]
 
 
 def test_a_reading_of_a_study_that_the_gateway_lacks_cannot_be_taken_over(site, original, brain, slicer):

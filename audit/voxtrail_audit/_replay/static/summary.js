@@ -91,8 +91,10 @@ function mainEvidence(view) {
   const { evidence, images } = view.replay;
   const card = evidence.find(({ standing }) => standing === "main");
   if (!card?.figure) {
-    const reason = card ? "No image showed the main evidence." : "The answer has no standing main evidence.";
-    return h("figure.key.empty", h("p", reason));
+    const reason = card ? "No image showed the main evidence." : "There is no main evidence.";
+    const other = evidence.find(({ standing, figure }) => standing !== "retracted" && figure);
+    if (!other) return h("figure.key.empty", h("p", reason));
+    return h("div.keys", h("p.ending", `${reason} This was also recorded:`), keyImage(other, view));
   }
   // A row of three close-ups leaves room for the next cited image, which often says where in the body they are.
   const { width, height } = images[card.figure.frame];

@@ -64,14 +64,15 @@ export function answerForm(session) {
     const abstains = abstain.control.checked;
     if (!abstains && controls.some(({ read }) => !read()))
       throw new Error("Answer every question, or tick “I cannot tell”.");
-    const others = standing().map(({ id }) => id);
-    const accepted = await session.act("submit_answer", {
+    const given = {
       answers: abstains ? {} : Object.fromEntries(controls.map(({ id, read }) => [id, read()])),
-      evidence: [...new Set([main.value, ...others])].filter(Boolean),
       confidence: confidence.value ? Number(confidence.value) : null,
       abstain: abstains,
       rationale: rationale.value,
-    });
+    };
+    // A measurement may still be on its way, and is cited too.
+    const cited = () => [...new Set([main.value, ...standing().map(({ id }) => id)])].filter(Boolean);
+    const accepted = await session.act("submit_answer", () => ({ ...given, evidence: cited() }));
     if (!accepted) throw new Error(session.problem || session.steps.at(-1).result);
   };
   return form(

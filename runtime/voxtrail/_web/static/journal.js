@@ -35,7 +35,7 @@ export function journal(session) {
     session.view.copilot && session.brief.task.questions.map(({ text }) => remarkBlock({ actor: "person", text }));
   const element = h("div.journal", { role: "log", "aria-label": "Steps", tabindex: 0 }, asked, list, closing);
   const isSteering = (step) => step?.actor === "person" && STEERING.has(step.action) && stepTone(step) === "plain";
-  let [drawn, atEnd] = [0, true];
+  let [drawn, atEnd, top] = [0, true, 0];
   const keepEndInView = () => {
     if (atEnd) element.scrollTop = element.scrollHeight;
   };
@@ -51,7 +51,9 @@ export function journal(session) {
     keepEndInView();
   };
   element.addEventListener("scroll", () => {
-    atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < NEAR_END_PX;
+    // Only scrolling back stops it following; a resize or a new step does not.
+    const nearEnd = element.scrollHeight - element.scrollTop - element.clientHeight < NEAR_END_PX;
+    [atEnd, top] = [nearEnd || (atEnd && element.scrollTop >= top), element.scrollTop];
   });
   new ResizeObserver(keepEndInView).observe(element);
   session.watch(draw, () => [session.steps.length, session.view.closing.length]);

@@ -13,16 +13,18 @@ const group = (title, ...children) =>
   children.flat().some(Boolean) && h("div.group", { role: "group", "aria-label": title }, h("h2", title), children);
 
 function railGroups(session, viewport, tools) {
-  const { series: all, state } = session.view;
-  const shown = viewport.tile ?? state ?? { series: all[0].info.id, plane: "axial" };
+  const { series: all } = session.view;
+  const current = () => viewport.tile ?? session.view.state ?? { series: all[0].info.id, plane: "axial" };
+  const shown = current();
   const { info } = session.series(shown.series);
-  const here = { series: shown.series, plane: shown.plane };
+  // Worked out when the action's turn comes, since an earlier click may still be changing the series.
+  const here = (more) => () => ({ series: current().series, plane: current().plane, ...more });
   const act = (action, args) => {
     viewport.adopt();
     session.act(action, args);
   };
   const control = (label, action, args, attributes = {}) =>
-    session.allows(action) && button(label, () => act(action, typeof args === "function" ? args() : args), attributes);
+    session.allows(action) && button(label, () => act(action, args), attributes);
   const choice = (label, action, args, on) => control(label, action, args, { "aria-pressed": String(on) });
   const together = all.filter((each) => each.info.space === info.space);
 
@@ -33,7 +35,7 @@ function railGroups(session, viewport, tools) {
   const zoomed = (factor) => () => {
     const { rect, right_ras } = viewport.tile;
     const field = session.view.state.field_mm ?? Math.max(rect.width, rect.height) * Math.hypot(...right_ras);
-    return { ...here, field_mm: Math.min(Math.max(Math.round(field * factor), 10), 2000) };
+    return here({ field_mm: Math.min(Math.max(Math.round(field * factor), 10), 2000) })();
   };
   const picker = (label, action, choices, value, args) => {
     if (!session.allows(action)) return null;
@@ -48,18 +50,18 @@ function railGroups(session, viewport, tools) {
     .map((each) => [each.info.id, `Fuse ${each.name}`]);
   const compared = together.slice(0, MOST_COMPARED).map((each) => each.info.id);
   const cursor = () => {
-    const { screen, state: now } = session.view;
-    return { series: shown.series, at: { ras: screen.anchor_ras ?? now.cursor_ras, series: shown.series } };
+    const { series } = current();
+    return { series, at: { ras: session.view.state.cursor_ras, series } };
   };
   return [
     group("Series", h("div.listed", all.map(seriesChoice))),
     group(
       "Plane",
-      PLANES.map((plane) => choice(capitalised(plane), "scroll_to_slice", { ...here, plane }, plane === shown.plane)),
+      PLANES.map((plane) => choice(capitalised(plane), "scroll_to_slice", here({ plane }), plane === shown.plane)),
     ),
     group(
       "Display",
-      picker("Window", "set_window", presets, shown.window?.preset ?? "", (preset) => ({ ...here, preset })),
+      picker("Window", "set_window", presets, shown.window?.preset ?? "", (preset) => here({ preset })),
       overlays.length > 0 &&
         picker("Fusion", "fuse", [["", "No fusion"], ...overlays], shown.fusion?.series ?? "", (id) => ({
           series: id || null,
@@ -67,15 +69,15 @@ function railGroups(session, viewport, tools) {
       viewport.tile && [
         control("+", "zoom", zoomed(1 / ZOOM_FACTOR), { "aria-label": "Zoom in" }),
         control("−", "zoom", zoomed(ZOOM_FACTOR), { "aria-label": "Zoom out" }),
-        control("Fit", "zoom", here),
+        control("Fit", "zoom", here()),
       ],
     ),
     group(
       "Layout",
-      control("One slice", "scroll_to_slice", here),
+      control("One slice", "scroll_to_slice", here()),
       viewport.tile && control("Three planes", "jump_to", cursor),
-      control("Survey", "sweep", { ...here, count: 16 }),
-      control("MIP", "project", { series: shown.fusion?.series ?? shown.series }),
+      control("Survey", "sweep", here({ count: 16 })),
+      control("MIP", "project", () => ({ series: current().fusion?.series ?? current().series })),
       compared.length > 1 && control("Compare", "compare", { series: compared }),
       button("More…", () => moreActions(session, tools)),
     ),
@@ -95,7 +97,9 @@ export function rail(session, viewport, tools) {
   };
   session.watch(draw, () => {
     const { series, plane, window, fusion } = viewport.tile ?? {};
-    return [session.view.series.length, series, plane, window?.preset, fusion];
+    // After a refusal a picker must go back to what is shown.
+    const refusal = session.steps.at(-1)?.refused && session.steps.length;
+    return [session.view.series.length, series, plane, window?.preset, fusion, refusal || 0];
   });
   session.watch(() => {
     element.disabled = !session.free;

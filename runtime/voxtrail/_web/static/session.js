@@ -106,10 +106,10 @@ export class Session {
     return !step?.refused;
   }
 
-  /** Resolves to whether the action succeeded. */
+  /** Resolves to whether the action succeeded. `args` may be a function, which is called when its turn comes. */
   act(name, args = {}) {
     this.#latest = null;
-    return this.#inTurn(() => this.#perform(name, args));
+    return this.#inTurn(() => this.#perform(name, typeof args === "function" ? args() : args));
   }
 
   /** For the wheel and the drag: while one waits its turn, a newer one takes its place. */
