@@ -61,7 +61,8 @@ class Conversation:
     def add_action_of_another(self, name: str, arguments: JsonValue, seen: "Observation | ActionEntry") -> None:
         # Its arguments are in frame pixels, which would teach the wrong convention to some models.
         given = f" {json.dumps(arguments)}" if self._profile.points == "pixels" and self._profile.order == "xy" else ""
-        text = f"The person at the viewer did {name}{given}: {observation_text(seen)}"
+        who = "Another reader" if isinstance(seen, ActionEntry) and seen.actor != "person" else "The person"
+        text = f"{who} at the viewer did {name}{given}: {observation_text(seen)}"
         self.context.add(Prompt(text, self._take_in(Call(name, arguments), seen)))
 
     def add_budget_note(self, note: str) -> str:

@@ -38,7 +38,7 @@ def check(
             *(f"{name}: {'yes' if probe.passed else 'NO'} ({probe.detail})" for name, probe in probes.items()),
             f"Points:      {_describe(found.pointing)}",
             *found.advice,
-            "Ready to read a study." if found.ready else "Not ready.",
+            "The set-up works." if found.ready else "The set-up does not work yet.",
         ]
         print(printable("\n".join(lines)))
     if not found.ready:

@@ -103,12 +103,13 @@ def report_episode(directory: Path, *, as_json: bool) -> None:
             }
         )
     else:
+        turns = len(trajectory.turns)
         cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
         tokens = f", {usage.input_tokens} tokens in, {usage.output_tokens} out, {cost}" if usage.input_tokens else ""
         lines = [
             *_answer_lines(trajectory),
             ("Outcome", f"{outcome}. {detail}" if detail else outcome),
-            ("Used", f"{len(trajectory.turns)} turns{tokens}"),
+            ("Used", f"{turns} turn{'s' * (turns != 1)}{tokens}"),
             ("Record", describe(verification).partition("\n")[0]),
             ("Folder", str(directory)),
         ]
