@@ -15,6 +15,7 @@ from voxtrail_actions.task import Task
 if TYPE_CHECKING:
     from voxtrail._study import Study
     from voxtrail_bench._running.reader import Reader
+    from voxtrail_bench._running.settings import RunSettings
     from voxtrail_bench._scoring.scores import CaseScore, Played, Scored, Summary
     from voxtrail_bench._truth import Truth
 
@@ -39,6 +40,8 @@ class Case(Value):
     task: Task
     #: The right option by question id. A question without one is asked and not scored.
     labels: dict[str, str] = Field(default_factory=dict)
+    #: The questions that are always asked without their options.
+    open_ended: tuple[str, ...] = ()
     #: Cases made from one patient share a group. Intervals resample groups, and `--limit` counts them.
     group: str | None = None
     #: Anything else that the suite needs to open or score it.
@@ -93,6 +96,10 @@ class Suite(ABC, Generic[Options]):
     def contents(self, case: Case) -> str:
         """What was found of it on disk, in a few words, for a dry run."""
         return ""
+
+    def check_run(self, settings: "RunSettings") -> None:
+        """Raises `VoxtrailError`, before anything is written, for a run that its protocol rules out."""
+        return
 
     def play(self, case: Case, opened: Opened, reader: "Reader") -> None:
         """Leaves one sealed trajectory, through `reader.read` or `reader.episode`."""

@@ -11,13 +11,17 @@ if TYPE_CHECKING:
     from voxtrail_bench._suite import SuiteSource
 
 SUITE_HELP = f"{', '.join(SUITES)}; or a manifest of your own cases (CSV or JSON Lines)."
+SET_HELP = (
+    "An option of the suite, such as seed=1. Repeatable. grid, workflow and selective wrap the suite of=NAME. "
+    "grid and chexlocalize take grid_size=16, and point=true to ask for a point in place of a cell."
+)
 
 SuiteOption = Annotated[str, typer.Option("--suite", metavar="NAME|FILE", help=SUITE_HELP)]
 DataOption = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="The dataset, as downloaded.")]
 LabelsOption = Annotated[Path | None, typer.Option("--labels", metavar="FILE", help="Its label file, or a manifest.")]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="An option of the suite, such as seed=1. Repeatable."),
+    typer.Option("--set", metavar="NAME=VALUE", help=SET_HELP),
 ]
 LimitOption = Annotated[
     int | None, typer.Option("--limit", min=1, help="Only the first cases found; for phantoms, how many to make.")

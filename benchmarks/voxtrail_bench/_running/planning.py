@@ -17,6 +17,7 @@ _FLAGS = {"options": "--set ", "profile": "--profile ", "budget": "--"}
 
 
 def plan_run(settings: RunSettings, suite: Suite[Any], model: Model | None) -> Plan:
+    suite.check_run(settings)
     cases, missing = select_cases(suite)
     if not cases:
         example = f" For example, {missing[0].id}: {missing[0].missing}." if missing else ""

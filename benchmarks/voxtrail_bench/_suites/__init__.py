@@ -14,6 +14,12 @@ SUITES = {
     "phantom-brain": "voxtrail_bench._suites.phantoms:PhantomBrain",
     "phantom-lung": "voxtrail_bench._suites.phantoms:PhantomLung",
     "manifest": "voxtrail_bench._suites.own_cases:OwnCases",
+    "phantom-2d": "voxtrail_bench._protocol_suites.phantom_2d:Phantom2d",
+    "grid": "voxtrail_bench._protocol_suites.grid.lesions:LesionGrid",
+    "chexlocalize": "voxtrail_bench._protocol_suites.grid.chexlocalize:Chexlocalize",
+    "medspot": "voxtrail_bench._protocol_suites.sequential.medspot:Medspot",
+    "workflow": "voxtrail_bench._protocol_suites.sequential.workflow:Workflow",
+    "selective": "voxtrail_bench._protocol_suites.selective.suite:Selective",
 }
 
 

@@ -1,0 +1,1 @@
+"""Three protocols that test grounding: grid localisation, sequential grounding and selective evaluation."""
