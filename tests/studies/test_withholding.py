@@ -31,6 +31,8 @@ MASKS = {
     "atlas with large numbers": ((ATLAS + 1000) * HEAD).astype(np.int16),
     "interpolated": ndimage.shift(BALL.astype(np.float32), (0.3, 0.4, 0.45), order=1),
     "smoothed": ndimage.gaussian_filter(BALL.astype(np.float32), 1),
+    "smoothed to white": ndimage.gaussian_filter(BALL * 255.0, 1).astype(np.uint8),
+    "cubic": ndimage.shift(BALL.astype(np.float32), 0.4),
     "probabilities": (1 / (1 + np.exp(2 * (RADIUS - 9)))).astype(np.float32),
     "one-hot": np.stack([~BALL, BALL]).astype(np.uint8),
 }

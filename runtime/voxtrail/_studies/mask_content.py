@@ -14,6 +14,8 @@ _FEW_LABELS = 16
 #: Tools number their labels from one, so higher values in a volume with few of them are intensities.
 _SMALL_LABEL = 32
 _NEAR = 0.02
+#: How far cubic interpolation overshoots a label.
+_RINGING = 0.15
 
 
 class Tally:
@@ -31,9 +33,7 @@ class Tally:
         """`values` are in the order they are stored."""
         values = values.ravel()
         if values.dtype.kind == "f":
-            values = values[np.isfinite(values)]
-        if not values.size:
-            return
+            values = np.nan_to_num(values, posinf=0, neginf=0)
         # Working on runs makes a mask, which must be read to its end, quick to count.
         starts = np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
         levels, which = np.unique(values[starts], return_inverse=True)
@@ -46,7 +46,7 @@ class Tally:
         self._nonzero += int(counts[nonzero].sum())
         self._saturated += int(counts[nonzero & (off_whole < _NEAR)].sum())
         dips = which[1:-1][(which[1:-1] < which[:-2]) & (which[1:-1] < which[2:])]
-        self._dips += int((nonzero & (off_whole >= _NEAR))[dips].sum())
+        self._dips += int(((levels > 0) & ((off_whole >= _RINGING) | (levels > _SMALL_LABEL)))[dips].sum())
         self._air += int(counts[(levels >= -1100) & (levels <= -700)].sum())
         kept = np.argsort(-counts)[: _MAX_LABELS + 1 if len(self._counts) <= _MAX_LABELS else _FEW_LABELS]
         for level, count, run_count in zip(*(part[kept].tolist() for part in (levels, counts, runs)), strict=True):
@@ -60,7 +60,7 @@ class Tally:
         if self.low < -100:
             return True
         # The rim of a smoothed mask, which is met first, is as varied as an image.
-        may_be_rim = self.low >= -0.25 and self.high <= (255 if self._whole else 8) and self._background > 0.5
+        may_be_rim = self.low >= -1 and self.high < 256 and self._background > 0.5
         return self._nonzero > 20_000 and not may_be_rim and self._flatness() < 0.25
 
     @property
@@ -117,14 +117,18 @@ class Tally:
 
     def _is_soft_mask(self) -> bool:
         """Mostly background, and much of the rest on a plateau."""
-        if self._background < 0.5 or self.low < -0.25 or len(self._counts) <= 2:
+        levels = len(self._counts)
+        if self._background < 0.5 or levels <= 2:
             return False
-        if self._whole:
-            return self.high == 255 and self._repeats.get(255, 0) > 0.4 * self._nonzero
-        graded = self.high <= 1.25 or (self.high <= _SMALL_LABEL and len(self._counts) > _FEW_LABELS)
+        if abs(self.high - 255) < 0.01:
+            plateau = sum(count for level, count in self._counts.items() if level > 250)
+        elif not self._whole and (self.high <= 1.25 or (self.high <= _SMALL_LABEL and levels > _FEW_LABELS)):
+            plateau = self._saturated
+        else:
+            return False
         # A rim only rises or falls, where an image that was clipped to a window also dips.
-        smooth = self._dips <= 0.03 * (self._nonzero - self._saturated)
-        return graded and smooth and self._saturated > 0.15 * self._nonzero > 0
+        smooth = self._dips <= 0.03 * (self._nonzero - plateau)
+        return plateau > 0.15 * self._nonzero and (smooth or self._background > 0.97)
 
 
 def tally_of(pieces: Iterable[Voxels]) -> Tally:

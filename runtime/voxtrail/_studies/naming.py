@@ -27,8 +27,7 @@ _REFORMAT = _any(r"mpr|reformat(?:s|ted)?|rfmt|spo|cpr")
 _OTHER_PLANE = _any(r"(?<!atten )(?<!attn )cor|coronals?|sag|sagitt?als?")
 _UNCORRECTED = _any(r"nac|no ?ac|non ?ac|uncorr(?:ected)?|non? ?(?:attn?|atten(?:uation)?|corr(?:ected)?)")
 _DERIVED = _any(
-    r"processed|fused|screen ?(?:save|shot)|dose (?:report|info)|patient protocol|"
-    r"subtraction|sub(?! ?\d)|vrt?"
+    r"processed|fused|screen ?(?:save|shot)|dose (?:report|info)|patient protocol|subtraction|sub(?! ?\d)|vrt?"
 )
 
 _CONTRAST = _any(r"post(?! (?:op|surg|treat|rt))(?: ?(?:contrast|con|gd|gad))?|gd|gad|gado\w*|ce|contrast|enhanced|km")
