@@ -55,7 +55,7 @@ def two_nodes(folder):
     from ray.cluster_utils import Cluster
 
     assert not ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported before it was told to keep to loopback"
-    cluster = Cluster(shutdown_at_exit=False)
+    cluster = Cluster()
     # Not under `folder`, since the paths of Ray's sockets must be short.
     with (
         tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as sessions,

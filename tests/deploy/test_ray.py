@@ -3,8 +3,9 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
+import time
 from importlib.util import find_spec
-from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -36,6 +37,22 @@ def cluster(ray, tmp_path_factory):
         yield SimpleNamespace(address=address, nodes=nodes)
 
 
+class WaitsForTwoReaders(MockProvider):
+    """Keeps the quicker node from taking both cases."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._both, self.released = threading.Barrier(2, self._release, timeout=200), None
+
+    def _release(self):
+        self.released = time.monotonic()
+
+    def _answer(self, *request):
+        if self.released is None:
+            self._both.wait()
+        return super()._answer(*request)
+
+
 def logs(run):
     return sorted(run.glob("episodes/*/*/trajectory.jsonl"))
 
@@ -51,17 +68,16 @@ def without_timings(value):
 @pytest.mark.slow
 def test_the_nodes_share_one_limit_on_requests(cluster, cli, tmp_path):
     # No answer ever comes, so both episodes ask for all their rounds, side by side.
-    with MockProvider("compatible", [Say([("list_series", {})])]) as provider:
+    with WaitsForTwoReaders("compatible", [Say([("list_series", {})])]) as provider:
         model = ("--model", provider.spec, "--base-url", provider.url, "--max-rounds", 4)
         pace = ("--ray", cluster.address, "--requests-per-minute", 30)
         done = cli(*PHANTOMS, "--limit", 2, *model, *pace, "--out", tmp_path / "run")
     assert done.returncode == 0, done.stderr
     first, second = (read_trajectory(log) for log in logs(tmp_path / "run"))
     assert first.seal.public_key != second.seal.public_key
-    assert max(first.records[0].time, second.records[0].time) < min(first.seal.time, second.seal.time)
-    # A busy machine delays single requests, above all each worker's first. Two limits would halve every gap.
-    gaps = [later - earlier for earlier, later in pairwise(provider.times[2:])]
-    assert sum(gaps) / len(gaps) > 1.6
+    # With a limit for each node, the requests after the first two would take half as long.
+    assert len(provider.times) >= 8
+    assert provider.times[-1] - provider.released >= (len(provider.times) - 3) * 2
 
 
 @pytest.mark.slow
@@ -71,15 +87,15 @@ def test_losing_a_node_changes_no_score_and_repeats_no_case(cluster, cli, tmp_pa
     arguments = [*PHANTOMS, "--limit", str(cases), "--model", "baseline", "--track", "tools"]
     command = [sys.executable, "-m", "voxtrail", *arguments, "--ray", cluster.address, "--out", tmp_path / "ray"]
     heads_slicers = set()
-    wait_until(lambda: not head.slicers())
+    wait_until(lambda: not head.slicers() + doomed.slicers())
 
-    def both_have_returned_a_case():
+    def the_run_is_under_way():
         heads_slicers.update(head.slicers())
         assert driver.poll() is None, driver.communicate()
-        return len({read_trajectory(log).seal.public_key for log in logs(tmp_path / "ray")}) == 2
+        return doomed.slicers() and logs(tmp_path / "ray")
 
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as driver:
-        wait_until(both_have_returned_a_case, 300)
+        wait_until(the_run_is_under_way, 300)
         doomed.kill()
         wait_until(lambda: heads_slicers.update(head.slicers()) or driver.poll() is not None, 500)
         output, messages = driver.communicate()
