@@ -32,7 +32,8 @@ _DERIVED = _any(
 
 _CONTRAST = _any(r"post(?! (?:op|surg|treat|rt))(?: ?(?:contrast|con|gd|gad))?|gd|gad|gado\w*|ce|contrast|enhanced|km")
 _NO_CONTRAST = _any(
-    r"pre(?! (?:op|surg|treat|rt))(?: ?(?:contrast|con|gd|gad))?|(?:non|no|without|wo) ?(?:contrast|con|gd|gad|c)|native?"
+    r"pre(?! (?:op|surg|treat|rt))(?: ?(?:contrast|con|gd|gad))?|"
+    r"(?:non|no|without|wo) ?(?:contrast|con|gd|gad|c)|native?"
 )
 #: The first that matches wins: a T2 FLAIR is FLAIR, and a diffusion scan's ADC is ADC.
 _MR_SEQUENCES = {
