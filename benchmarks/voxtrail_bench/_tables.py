@@ -100,7 +100,7 @@ def _csv_rows(path: Path, text: str, id_names: Sequence[str]) -> Iterator[Row]:
             if sum(cell.count("\n") for cell in cells) and sum(cell.count(delimiter) for cell in cells) >= len(header):
                 raise row.error("a quotation mark is not closed, and swallows the rows after it")
             line = start + 2 + reader.line_num
-            if not any(cells) or cells[0].startswith("#") or list(map(column_key, cells)) == header:
+            if not any(cells) or _is_comment(cells) or list(map(column_key, cells)) == header:
                 continue
             if any(cells[len(header) :]):
                 raise row.error(
@@ -109,6 +109,11 @@ def _csv_rows(path: Path, text: str, id_names: Sequence[str]) -> Iterator[Row]:
             yield row
     except csv.Error as error:
         raise VoxtrailError(f"{path}, line {line}: {error}.") from None
+
+
+def _is_comment(cells: Sequence[str]) -> bool:
+    """A case may well be named "#12"."""
+    return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
 
 
 def _find_header(path: Path, lines: Sequence[str], id_names: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import time
+from subprocess import PIPE
 
 import pytest
 
 from tests.bench.helpers import phantoms, reader, run
+from tests.web.helpers import PATIENCE_MS, chromium, press
 from voxtrail_audit import verify
 from voxtrail_audit._manifest import verify_run
 
@@ -61,6 +63,31 @@ def test_the_demo_replaces_its_own_files_and_ends_with_a_benchmark(tmp_path, cli
     assert [verify(out / "runs" / name).status for name in ("brain", "chest")] == ["sealed", "sealed"]
     assert verify_run(out / "benchmark").status == "sealed"
     assert all((out / name).is_file() for name in ("brain.html", "benchmark/report.html", "notes.txt"))
+
+
+@pytest.mark.slow
+def test_a_person_reads_the_queued_case_in_the_browser_and_is_scored(tmp_path):
+    arguments = ["bench", "run", *SUITE[:-1], "1", "--model", "human", "--out", str(tmp_path), "--json"]
+    with (
+        chromium() as browser,
+        subprocess.Popen(
+            [sys.executable, "-m", "voxtrail", *arguments], stdout=PIPE, stderr=PIPE, text=True
+        ) as process,
+    ):
+        try:
+            page = browser.new_page()
+            page.set_default_timeout(PATIENCE_MS)
+            page.goto(next(line for line in process.stderr if line.startswith("Read the cases")).split()[-1])
+            page.get_by_label("Your name").fill("A reader")
+            press(page, "Open the case")
+            for option in ("left", "frontal", "over 30 mm"):
+                page.get_by_label(option, exact=True).check()
+            press(page, "Submit the answer")
+            results = json.loads(process.communicate()[0])
+        finally:
+            process.kill()
+    # The tumour is left, parietal and over 30 mm.
+    assert (results["task"], results["strict"]) == (pytest.approx(2 / 3), 0)
 
 
 def test_a_dry_run_lists_the_cases_and_writes_nothing(tmp_path, cli):

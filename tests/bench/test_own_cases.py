@@ -53,6 +53,18 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, content):
     assert cases_of(tmp_path, content) == clean
 
 
+def test_questions_are_pooled_by_their_text_and_one_without_options_is_open_ended(tmp_path, slicer):
+    brain_phantom(1, coarse=True, side="left").write(tmp_path / "brain")
+    first, second = cases_of(
+        tmp_path, "case,study,question,answer\n#1,brain,Which side?,left\n#2,gone,Large?,no\n#2,,Which side?,right"
+    )
+    assert (first.labels, second.labels) == ({"q1": "left"}, {"q2": "no", "q1": "right"})
+    source = SuiteSource(name="manifest", labels=tmp_path / "cases.csv")
+    results = run(source, tmp_path / "run", slicer, model="baseline")
+    assert read_trajectory(results.run.path / results.episodes[0].trajectory).header.task.questions[0].options == ()
+    assert scores(results)["task"] == 1
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -116,6 +128,18 @@ def test_a_method_that_sees_only_the_export_is_scored_from_its_answers_file(tmp_
     results = run(phantoms(), tmp_path / "run", slicer, track="open", answers=tmp_path / "answers.csv")
     # The healthy case, which the file leaves out, counts as unanswered.
     assert (scores(results)["question.side"], scores(results)["loc"]) == (4 / 5, 1)
+
+
+def test_a_point_that_names_no_series_among_two_spaces_is_no_evidence_and_no_excuse(tmp_path, slicer):
+    source = phantoms(limit=1, follow_up="true")
+    suite = load_suite(source)
+    point = ",".join(map(str, suite.make(coarse=True, **suite.cases()[0].extra).lesion.centre_ras))
+    found = []
+    for series in ("s4", ""):
+        (tmp_path / "answers.csv").write_text(f"case,side,r,a,s,series\nphantom-brain-0001,A,{point},{series}")
+        results = run(source, tmp_path / f"run{series}", slicer, track="open", answers=tmp_path / "answers.csv")
+        found.append(results.episodes[0].score.facts["evidence"])
+    assert found == ["on the lesion", "no evidence"]
 
 
 @pytest.mark.parametrize(

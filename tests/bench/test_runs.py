@@ -3,12 +3,15 @@
 import csv
 import json
 import shutil
+import threading
+import time
+from typing import ClassVar
 
 import numpy as np
 import pytest
 from skimage.measure import points_in_poly
 
-from tests.bench.helpers import CASES, BackwardsJudge, Flaky, brain_truths, phantoms, reader, run, scores
+from tests.bench.helpers import CASES, BackwardsJudge, Flaky, brain_truths, phantoms, reader, run, say, scores
 from voxtrail._agent import load_backend
 from voxtrail._episode import Episode, EpisodeSettings
 from voxtrail._errors import VoxtrailError
@@ -18,7 +21,8 @@ from voxtrail_audit._manifest import verify_run
 from voxtrail_bench._report import write_report
 from voxtrail_bench._report.outlines import truth_outlines
 from voxtrail_bench._running.folder import RunFolder, locked
-from voxtrail_bench._running.runner import Pace
+from voxtrail_bench._running.runner import Pace, run_suite
+from voxtrail_bench._running.settings import RunSettings
 from voxtrail_bench._scoring.comparison import compare_runs
 from voxtrail_bench._scoring.judge import logged_judge
 from voxtrail_bench._scoring.results import score_run
@@ -119,6 +123,31 @@ def test_a_failure_is_counted_apart_and_is_run_again_only_when_asked(tmp_path, s
     results = run(phantoms(limit=3), tmp_path, slicer, Pace(retry_failed=True), model=reader("Flaky"))
     assert (len(results.scored), len(results.failed)) == (3, 0)
     assert (verify_run(tmp_path).status, verify_run(tmp_path).trajectories) == ("sealed", 4)
+
+
+def test_a_provider_that_keeps_failing_stops_the_run(tmp_path, slicer):
+    Flaky.outages = 10
+    results = run(phantoms(limit=12), tmp_path, slicer, model=reader("Flaky"))
+    assert (len(results.failed), results.pending) == (10, 2)
+
+
+class Meeting:
+    """Answers only once two episodes are asking at the same time."""
+
+    both = threading.Barrier(2)
+    asked_s: ClassVar = []
+
+    def reply(self, request):
+        self.asked_s.append(time.monotonic())
+        self.both.wait(200)
+        return say("submit_answer", answers={"side": "A"})
+
+
+def test_workers_read_at_the_same_time_under_one_rate_limit(tmp_path):
+    settings = RunSettings(suite=phantoms(limit=4), model=f"{__name__}:Meeting")
+    folder, _ = run_suite(settings, tmp_path, Pace(workers=2, requests_per_minute=60))
+    assert len(score_run(folder).scored) == 4
+    assert Meeting.asked_s[-1] - Meeting.asked_s[0] > 2
 
 
 def test_the_cost_cap_stops_a_run_and_a_higher_one_continues_it(tmp_path, slicer):

@@ -1,5 +1,6 @@
 """`voxtrail bench run`"""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -86,6 +87,8 @@ def run(
         return
     if out is None:
         raise typer.BadParameter("Give the run a folder.", param_hint="--out")
+    if not all(math.isfinite(each or 0) for each in (max_seconds, max_cost, cost_cap, requests_per_minute)):
+        raise typer.BadParameter("A limit must be a finite number. Leave it out for no limit.")
     if protocol == "paper" and max_actions is None:
         max_actions = loaded.paper_max_actions
     settings = RunSettings(

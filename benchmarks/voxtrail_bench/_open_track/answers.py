@@ -8,6 +8,7 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from voxtrail._errors import VoxtrailError
+from voxtrail._logging import get_logger
 from voxtrail_actions.task import Question
 from voxtrail_audit._reader_entries import ReaderInfo
 from voxtrail_bench._open_track.export import alias_of
@@ -15,6 +16,7 @@ from voxtrail_bench._running.reader import Reader, task_of
 from voxtrail_bench._suite import Case, Opened
 from voxtrail_bench._tables import Row, column_key, folded, is_blank, read_table
 
+_log = get_logger(__name__)
 _CASE = ("case", "id", "case id")
 
 
@@ -52,11 +54,17 @@ def enter_answer(path: Path, case: Case, opened: Opened, reader: Reader) -> None
             return
         evidence = []
         if given.point_ras:
-            if not given.series and len({series.info.space for series in opened.study.series}) > 1:
-                raise VoxtrailError("Its series lie in several spaces, so its point needs the column 'series'.")
             at = {"ras": given.point_ras, "series": given.series or opened.study.opening}
-            marked = episode.act("bookmark", label="given point", at=at)
-            evidence = [marked.data["id"]] if marked.ok else []
+            if not given.series and len({series.info.space for series in opened.study.series}) > 1:
+                unplaced = "The series lie in several spaces, so a point needs the column 'series'."
+                marked = episode.decline("bookmark", {"at": {"ras": given.point_ras}}, unplaced, actor="program")
+            else:
+                marked = episode.act("bookmark", label="given point", at=at)
+            if marked.ok:
+                evidence.append(marked.data["id"])
+            else:
+                # The method's fault, so the case is scored without evidence rather than set aside.
+                _log.warning("the given point is not used", case=case.id, cause=marked.text)
         episode.act("submit_answer", answers=given.answers, evidence=evidence, confidence=given.confidence)
 
 

@@ -23,6 +23,8 @@ def alias_of(case: Case) -> str:
 
 def export_suite(suite: Suite[Any], out: Path, form: Form) -> tuple[int, dict[str, str]]:
     """Returns how many cases were written, and why each of the others was not."""
+    if type(suite).play is not Suite.play:
+        raise VoxtrailError(f"The suite {suite.source.name} leads a model step by step, so it cannot be exported.")
     if out.exists() and any(out.iterdir()):
         raise VoxtrailError(f"{out} is not empty. Choose another folder.")
     cases, _ = select_cases(suite)

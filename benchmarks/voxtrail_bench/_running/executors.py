@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any, Protocol
@@ -43,16 +44,23 @@ class RateLimit:
             self._next_s = turn_s + self._gap_s
         return turn_s - now_s
 
-    def wait(self) -> None:
-        time.sleep(self.reserve())
-
 
 class Threads:
     """Workers mostly wait for a model or for their own Slicer process, so threads are enough."""
 
-    def __init__(self, settings: RunSettings, suite: Suite[Any], model: Model | None, workers: int) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        suite: Suite[Any],
+        model: Model | None,
+        workers: int,
+        requests_per_minute: float | None = None,
+    ) -> None:
         self.capacity = workers
         self._cancel = threading.Event()
+        if model and requests_per_minute:
+            limit = RateLimit(requests_per_minute)
+            model = replace(model, before_request=lambda: self._cancel.wait(limit.reserve()))
         self._threads = ThreadPoolExecutor(self.capacity, thread_name_prefix="bench")
         self._idle: LifoQueue[Worker] = LifoQueue()
         for _ in range(self.capacity):

@@ -19,9 +19,10 @@ from voxtrail_bench._suite import Case, Opened
 
 
 def task_of(case: Case, opened: Opened, form: Form) -> Task:
-    questions = case.task.questions
-    if form == "open":
-        questions = tuple(question.model_copy(update={"options": ()}) for question in questions)
+    questions = tuple(
+        question.model_copy(update={"options": ()}) if form == "open" or question.id in case.open_ended else question
+        for question in case.task.questions
+    )
     instructions = " ".join(filter(None, [case.task.instructions, opened.instructions]))
     return case.task.model_copy(update={"questions": questions, "instructions": instructions})
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from voxtrail._agent import Model
 from voxtrail_audit._manifest import MANIFEST_NAME
-from voxtrail_bench._running.executors import Executor, Person, RateLimit, Threads
+from voxtrail_bench._running.executors import Executor, Person, Threads
 from voxtrail_bench._running.folder import EpisodeState, Plan, RunFolder, locked
 from voxtrail_bench._running.planning import check_resumable, plan_run
 from voxtrail_bench._running.progress import RunProgress
-from voxtrail_bench._running.settings import HUMAN, Job, RunSettings
+from voxtrail_bench._running.settings import HUMAN, RunSettings
 from voxtrail_bench._suite import Suite
 from voxtrail_bench._suites import load_suite
 
@@ -74,9 +74,7 @@ def _local(
 ) -> Executor:
     if settings.model == HUMAN:
         return Person(settings, suite, len(waiting))
-    if model and pace.requests_per_minute:
-        model = replace(model, before_request=RateLimit(pace.requests_per_minute).wait)
-    return Threads(settings, suite, model, min(pace.workers, len(waiting)))
+    return Threads(settings, suite, model, min(pace.workers, len(waiting)), pace.requests_per_minute)
 
 
 class _Brakes:
@@ -120,7 +118,7 @@ def _drive(
             for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 before = running.pop(future)
                 future.result()
-                job: Job = before.next_job
+                job = before.next_job
                 after = run.state(job.case, job.repeat)
                 brakes.note(before, after)
                 progress.advance(after, brakes.spent_usd)

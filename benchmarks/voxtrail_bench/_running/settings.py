@@ -21,7 +21,20 @@ HUMAN = "human"
 _UNPINNED_PROFILE = {"timeout_s", "retries", "backoff_s", "input_price", "output_price"}
 
 
-class Conditions(Value):
+class _Rules(Value):
+    """How each case is put to the reader."""
+
+    track: Track = "viewer"
+    form: Form = "choice"
+    protocol: str | None = None
+    allow: tuple[str, ...] | None = None
+    blind: bool = False
+    montage: bool = False
+    budget: Budget = Field(default_factory=Budget)
+    repeats: int = 1
+
+
+class Conditions(_Rules):
     """All that can change a score. The manifest pins it, so it holds no path and no key."""
 
     suite: str
@@ -30,17 +43,9 @@ class Conditions(Value):
     profile: dict[str, JsonValue] = Field(default_factory=dict)
     #: Of a script or an answers file.
     file_sha256: str | None = None
-    track: Track = "viewer"
-    form: Form = "choice"
-    protocol: str | None = None
-    allow: tuple[str, ...] | None = None
-    blind: bool = False
-    montage: bool = False
-    budget: Budget = Field(default_factory=Budget)
-    repeats: int = 1
 
 
-class RunSettings(Value):
+class RunSettings(_Rules):
     """Picklable: with a `Job`, all that a worker on any machine needs."""
 
     suite: SuiteSource
@@ -49,14 +54,6 @@ class RunSettings(Value):
     base_url: str | None = None
     profile: dict[str, str] = Field(default_factory=dict)
     answers: Path | None = None
-    track: Track = "viewer"
-    form: Form = "choice"
-    protocol: str | None = None
-    allow: tuple[str, ...] | None = None
-    blind: bool = False
-    montage: bool = False
-    budget: Budget = Field(default_factory=Budget)
-    repeats: int = 1
     slicer: str | None = None
 
     def load_model(self, before_request: Callable[[], object] | None = None) -> "Model | None":
@@ -78,7 +75,7 @@ class RunSettings(Value):
             model=model.name if model else f"answers:{self.answers.name}" if self.answers else HUMAN,
             profile=model.profile.model_dump(mode="json", exclude=_UNPINNED_PROFILE) if model else {},
             file_sha256=hashlib.sha256(file.read_bytes()).hexdigest() if file else None,
-            **self.model_dump(include={"track", "form", "protocol", "allow", "blind", "montage", "budget", "repeats"}),
+            **self.model_dump(include=set(_Rules.model_fields)),
         )
 
 

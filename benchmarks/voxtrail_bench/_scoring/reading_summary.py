@@ -9,6 +9,10 @@ from voxtrail_bench._scoring.intervals import UnitTally, balanced_rate, mean, pr
 from voxtrail_bench._scoring.reading import ABSTAINED, UNANSWERED, UNMAPPED
 from voxtrail_bench._scoring.scores import Metric, Scored, Section, Summary, Table, Tally
 
+_MEANINGS = (
+    "Task is the share of answers that are right. Loc is the share of masks that the main evidence points into. "
+    "Strict counts a right answer only where that evidence is on the lesion; for the brain, its key slices suffice."
+)
 _VERDICTS = {
     "on the lesion": "The point's nearest voxel is in the lesion.",
     "key slices only": "All three key slices cross the lesion, but the point is outside it.",
@@ -131,4 +135,4 @@ def _add_evidence(summary: Summary, scored: Sequence[Scored]) -> None:
         }
     )
     rows = [(verdict, verdicts[verdict], meaning) for verdict, meaning in _VERDICTS.items() if verdicts[verdict]]
-    summary.sections.insert(0, Section("Evidence", tables=[Table(["Main evidence", "Episodes", "Meaning"], rows)]))
+    summary.sections.insert(0, Section("Evidence", _MEANINGS, [Table(["Main evidence", "Episodes", "Meaning"], rows)]))

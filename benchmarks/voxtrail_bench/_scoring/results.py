@@ -120,7 +120,8 @@ def _result(run: RunFolder, suite: Suite[Any], state: EpisodeState, judge: Judge
 def _effort(trajectory: Trajectory) -> dict[str, float]:
     turns, actions = trajectory.turns, trajectory.actions
     costs = [turn.usage.cost_usd for turn in turns]
-    shown = {frame for turn in turns for frame in turn.frames_in_context} if turns else trajectory.frames
+    shown = {frame for turn in turns for frame in turn.frames_in_context}
+    shown |= {frame.id for action in actions if action.actor == "person" for frame in action.frames}
     effort = {
         "checklist": run_checks(trajectory).completion,
         "steps": len(actions),

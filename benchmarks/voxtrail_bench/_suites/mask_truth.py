@@ -7,18 +7,23 @@ import numpy as np
 from voxtrail._errors import VoxtrailError
 from voxtrail._studies.masks import mask_references, read_masks
 from voxtrail._study import Series, Study
+from voxtrail_bench._protocol_suites.pictures import PICTURE_SUFFIXES, mask_of_picture
 from voxtrail_bench._truth import Truth
 
 
 def series_of_mask(path: Path, study: Study) -> Series | None:
     """The series that a DICOM mask names. Failing that, the fullest in its frame of reference, or in its study."""
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        return None
     named = mask_references(path)
-    sources = [(series, series.source) for series in study.series if series.source]
+    sources = [(series, series.source) for series in study.series if series.source and series.info.role != "scout"]
+    # A mask that names a series which is not here must not be laid on another, just for sharing its study.
+    in_study = "" if named.series_uids or named.instance_uids else named.study_uid
     for candidates in (
         [series for series, source in sources if set(source.instance_uids) & set(named.instance_uids)],
         [series for series, source in sources if source.series_uid in named.series_uids],
         [series for series, source in sources if source.frame_of_reference_uid == named.frame_of_reference_uid != ""],
-        [series for series, source in sources if source.study_uid == named.study_uid != ""],
+        [series for series, source in sources if source.study_uid == in_study != ""],
     ):
         if candidates:
             return fullest(candidates)
@@ -32,6 +37,8 @@ def fullest(candidates: list[Series]) -> Series:
 
 def truth_from_mask(path: Path, series: Series, segment: str = "") -> Truth:
     """All the file's segments together, or the one named, on the series' grid."""
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        return Truth.of_mask(mask_of_picture(path, series), series)
     volume = series.load()
     masks = read_masks(path, volume)
     if segment and segment not in masks:
