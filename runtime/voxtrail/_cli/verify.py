@@ -68,7 +68,7 @@ def _trajectory_lines(found: Verification) -> list[str]:
 
 def _run_lines(found: RunVerification) -> list[str]:
     crashed = f", {found.crashed} of them attempts that crashed" if found.crashed else ""
-    counts = f"{found.trajectories} trajectories{crashed}"
+    counts = f"{found.trajectories} {'trajectory' if found.trajectories == 1 else 'trajectories'}{crashed}"
     if found.status == "sealed":
         return [f"sealed: a run of {counts}."]
     others = [f"Also {problem.path}: {problem.cause}." for problem in found.problems[1:]]
