@@ -86,6 +86,7 @@ def test_hits_errors_and_chance_match_the_sums_done_by_hand(tmp_path, slicer):
     assert found["mean_hit_rate"] == pytest.approx((2 / 6 + 1 / 2) / 2)
     assert results.summary.metrics["hit_rate"].blind == 2 / 64
     heat = results.summary.details["findings"]["Lung Lesion"]
+    assert heat["commonest_cell"] == {"cell": "G7", "cell_hit": 1}
     assert np.argwhere(heat["predicted"]).tolist() == [[0, 0], [6, 7]]
     assert np.array(heat["truth"])[6, 6:].tolist() == [1, 1]
     assert "Predictions against truth" in write_report(results, tmp_path / "run").read_text("utf-8")

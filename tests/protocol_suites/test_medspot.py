@@ -127,6 +127,11 @@ def test_a_broken_annotation_file_is_named_and_other_json_is_passed_over(tmp_pat
     assert found["tca"] == 1 and list(found["left_out"]) == ["Cut_Annotation.json"]
 
 
+def test_an_unknown_type_of_action_is_skipped_with_a_warning(tmp_path):
+    found = score(tmp_path, [[step(("clik", CORNER)), step(MIDDLE)]], [((0, 1), IN_MIDDLE)])
+    assert found["tca"] == 1 and "unknown type 'clik'" in found["warnings"][0]
+
+
 def test_clicks_for_other_annotations_are_refused(tmp_path):
     with pytest.raises(VoxtrailError, match="names a step of the annotations"):
         score(tmp_path, [[step(MIDDLE)]], [((1, 1), IN_MIDDLE)])

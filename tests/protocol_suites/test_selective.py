@@ -111,7 +111,7 @@ def test_a_reader_that_is_always_right_without_looking_is_exposed(tmp_path, slic
 
 
 def test_a_mixed_reader_matches_the_sums_done_by_hand(tmp_path, slicer):
-    first, second, third, fourth = map(labels_of, LESIONS)
+    first, second, third = map(labels_of, LESIONS[:3])
     reader = saying(
         *(mark(35, 25), answer(first, 0.9, ["e1"]), ABSTAIN, ABSTAIN),
         *(mark(35, 25), answer(second, 0.7, ["e1"]), answer(second), answer(second)),
@@ -145,7 +145,7 @@ def test_a_malformed_box_is_named_and_a_picture_serves_as_a_mask(tmp_path, slice
 
     results = run(write_mammograms(tmp_path, LESIONS, marks), Scripted(honest), slicer, tmp_path / "run")
 
-    assert "'30 20 40' is malformed" in results.run.plan.missing["m0-intact"]
+    assert "'30 20 40' is malformed" in results.run.plan.missing["m0"]
     causes = {each.case.id: each.detail for each in results.failed}
     assert "runs off its 300x240 image" in causes["m1-hidden"] and "neither a mask nor a box" in causes["m2-control"]
     assert (len(results.scored), scores(results)["grounded_accuracy"]) == (3, 1)

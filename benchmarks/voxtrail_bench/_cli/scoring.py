@@ -1,5 +1,6 @@
 """`voxtrail bench score`, `report` and `compare`"""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -38,7 +39,7 @@ def score(
         if as_json:
             print_json(scores)
         else:
-            print(printable("\n".join(f"{name}: {value}" for name, value in scores.items())))
+            print(printable("\n".join(_outline(scores))))
         return
     if run is None or suite or data or labels or set_ or predictions:
         raise typer.BadParameter("Give either a run's folder, or --suite with --predictions.")
@@ -81,3 +82,15 @@ def compare(
     from voxtrail_bench._scoring.results import score_run
 
     print_comparison(compare_runs(*(score_run(RunFolder.open(run)) for run in (first, second))), as_json=as_json)
+
+
+def _outline(scores: Mapping[str, object], indent: str = "") -> Iterator[str]:
+    for name, value in scores.items():
+        if isinstance(value, dict | list):
+            yield f"{indent}{name}:{'' if value else ' none'}"
+        if isinstance(value, dict):
+            yield from _outline(value, f"{indent}  ")
+        elif isinstance(value, list):
+            yield from (f"{indent}  {', '.join(_outline(item)) if isinstance(item, dict) else item}" for item in value)
+        else:
+            yield f"{indent}{name}: {round(value, 3) if isinstance(value, float) else value}"

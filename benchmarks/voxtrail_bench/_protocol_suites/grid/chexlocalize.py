@@ -94,9 +94,9 @@ def _entry(masks: Masks, image: str, finding: str) -> JsonValue:
 def _encoding(encoded: JsonValue) -> tuple[int, int, bytes] | None:
     """Height, width and runs, if they are safe to decode."""
     match encoded:
-        case {"size": [int(height), int(width)], "counts": str(counts)}:
-            if min(height, width) > 0 and height * width <= MAX_PIXELS and _COMPRESSED_RUNS.fullmatch(counts):
-                return height, width, counts.encode()
+        case {"size": [int() | float() as height, int() | float() as width], "counts": str(counts)}:
+            if height >= 1 and width >= 1 and height * width <= MAX_PIXELS and _COMPRESSED_RUNS.fullmatch(counts):
+                return int(height), int(width), counts.encode()
     return None
 
 

@@ -51,6 +51,7 @@ def summarise_grid(scored: Sequence[Scored], size: int, *, point: bool) -> Summa
     }
     counts = {name: Counter(each.score.facts["evidence"] for each in group) for name, group in by_finding.items()}
     total = sum(counts.values(), Counter[str]())
+    priors = {name: _commonest_cell(group) for name, group in by_finding.items()}
     rows: list[list[Cell]] = [
         [name, each.total(), *(each[v] for v in _VERDICTS)] for name, each in [*counts.items(), ("All", total)]
     ]
@@ -62,6 +63,7 @@ def summarise_grid(scored: Sequence[Scored], size: int, *, point: bool) -> Summa
             name: {
                 "chance": chances[name],
                 "errors": _by_key(counts[name]),
+                "commonest_cell": {"cell": priors[name][0], "cell_hit": priors[name][1]},
                 "predicted": maps[name][0].tolist(),
                 "truth": maps[name][1].tolist(),
             }
@@ -76,7 +78,14 @@ def summarise_grid(scored: Sequence[Scored], size: int, *, point: bool) -> Summa
         ),
         Section(
             "Predictions against truth",
-            "Each episode counts once on each side: for the cell that it named, and spread over its hit cells.",
+            "Each episode counts once on each side: for the cell that it named, and spread over its hit cells. "
+            "A finding has its usual place, so naming that without looking beats chance.",
+            [
+                Table(
+                    ["Finding", "Commonest hit cell", "Hit rate of always naming it"],
+                    [[n, *p] for n, p in priors.items()],
+                )
+            ],
             plot=partial(_plot_heat, maps=maps),
         ),
     ]
@@ -87,6 +96,11 @@ def summarise_grid(scored: Sequence[Scored], size: int, *, point: bool) -> Summa
 
 def _chance(scored: Sequence[Scored]) -> float:
     return fmean(each.score.values["chance"] for each in scored)
+
+
+def _commonest_cell(scored: Sequence[Scored]) -> tuple[str, float]:
+    name, hits = Counter(name for each in scored for name in each.score.facts["hit_cells"].split()).most_common(1)[0]
+    return name, hits / len(scored)
 
 
 def _by_key(counts: Counter[str]) -> JsonValue:

@@ -1,6 +1,6 @@
 """`--suite selective`: each case of another suite, read intact, with its lesion hidden, and with a control hidden."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from voxtrail_bench._protocol_suites.selective import hiding
 from voxtrail_bench._protocol_suites.selective.summary import CONDITIONS, summarise_selective
@@ -23,7 +23,7 @@ class Selective(Wrapping[WrappingOptions]):
     headline = ("grounded_accuracy", "accuracy", "abstention_recall")
 
     def cases(self) -> Sequence[Case]:
-        return [self._case(case, condition) for case in self.lesion_cases() for condition in CONDITIONS]
+        return [made for case in self.lesion_cases() for made in self._cases_of(case)]
 
     def open(self, case: Case) -> Opened:
         opened, series, lesion = self.open_wrapped(case)
@@ -86,7 +86,10 @@ class Selective(Wrapping[WrappingOptions]):
     def summarise(self, scored: Sequence[Scored]) -> Summary:
         return summarise_selective(scored)
 
-    def _case(self, case: Case, condition: str) -> Case:
-        missing = case.missing or (None if case.labels else "it has no answer to score")
-        made = self.wrapped(case, id=f"{case.id}-{condition}", group=case.unit, missing=missing)
-        return made.model_copy(update={"extra": made.extra | {"original": case.id, "condition": condition}})
+    def _cases_of(self, case: Case) -> Iterator[Case]:
+        if case.missing or not case.labels:
+            yield self.wrapped(case, missing=case.missing or "it has no answer to score")
+            return
+        for condition in CONDITIONS:
+            made = self.wrapped(case, id=f"{case.id}-{condition}", group=case.unit)
+            yield made.model_copy(update={"extra": made.extra | {"original": case.id, "condition": condition}})

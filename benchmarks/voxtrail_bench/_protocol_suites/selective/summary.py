@@ -32,8 +32,8 @@ _LOWER_IS_BETTER = {
     "unsupported_rate": "Unsupported rate",
     "hidden_accuracy": "Right, lesion hidden",
     "false_abstention": "False abstention",
-    "false_abstention.intact": "  when intact",
-    "false_abstention.control": "  with control hidden",
+    "false_abstention.intact": "False abstention, intact",
+    "false_abstention.control": "False abstention, control hidden",
     "selective_risk": "Selective risk",
 }
 _LOWER = "\N{DOWNWARDS ARROW}"

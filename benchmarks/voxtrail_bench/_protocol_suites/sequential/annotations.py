@@ -13,6 +13,7 @@ from voxtrail_bench._protocol_suites.sequential.clicks import Target
 
 #: Boxes were drawn by hand, and may stray this far off the screenshot, in percent.
 _OVERHANG = 5
+_ACTION_TYPES = ("click", "double_click", "drag", "hover", "type")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class ScreenTask:
     all_steps: int = 0
     #: Why it is left out.
     problem: str | None = None
+    #: Action types that MedSPOT does not have. One may be a misspelt click.
+    unknown_types: tuple[str, ...] = ()
 
     @property
     def application(self) -> str:
@@ -85,7 +88,17 @@ def _task(file: Path, index: int, task: JsonValue) -> ScreenTask:
     except ValueError as error:
         return ScreenTask(file, index, all_steps=len(steps), problem=str(error))
     problem = None if clicks else "it has no click to score"
-    return ScreenTask(file, index, _text(task.get("task_overview")), clicks, len(steps), problem)
+    return ScreenTask(file, index, _text(task.get("task_overview")), clicks, len(steps), problem, _unknown_types(steps))
+
+
+def _unknown_types(steps: list[JsonValue]) -> tuple[str, ...]:
+    lists = (step.get("actions") for step in steps if isinstance(step, dict))
+    types = (_type_of(action) for actions in lists if isinstance(actions, list) for action in actions)
+    return tuple(dict.fromkeys(kind for kind in types if kind not in _ACTION_TYPES))
+
+
+def _type_of(action: JsonValue) -> str:
+    return _text(action.get("type")).lower() if isinstance(action, dict) else ""
 
 
 def _click_step(index: int, step: JsonValue) -> ClickStep | None:
@@ -93,7 +106,7 @@ def _click_step(index: int, step: JsonValue) -> ClickStep | None:
     if not isinstance(step, dict) or not isinstance(actions := step.get("actions") or [], list):
         raise ValueError(f'step {index} has no list of "actions"')
     for action in actions:
-        if isinstance(action, dict) and _text(action.get("type")).lower() == "click":
+        if isinstance(action, dict) and _type_of(action) == "click":
             if (target := _target(action.get("bbox"))) is None:
                 raise ValueError(f"the box of step {index} is not [x, y, w, h] in percent of the screenshot")
             return ClickStep(index, _text(step.get("instruction")), _text(step.get("image_path")), target)

@@ -49,7 +49,7 @@ class Medspot(Suite[MedspotOptions]):
 
     def contents(self, case: Case) -> str:
         task = self._tasks[case.id]
-        return f"{len(task.steps)} of {task.all_steps} steps are clicks"
+        return " ".join([f"{len(task.steps)} of {task.all_steps} steps are clicks.", *_doubts(task)])
 
     def open(self, case: Case) -> Opened:
         task = self._tasks[case.id]
@@ -97,7 +97,7 @@ class Medspot(Suite[MedspotOptions]):
                 name: chains.chain_scores(part, FAILURES) for name, part in chains.by_group(followed).items()
             },
             "left_out": {**left_out},
-            "warnings": [*saved.warnings],
+            "warnings": [*(doubt for task in tasks for doubt in _doubts(task)), *saved.warnings],
         }
 
     @cached_property
@@ -168,6 +168,10 @@ class Medspot(Suite[MedspotOptions]):
         share = x / screenshot.width, y / screenshot.height
         writer.append(screens.clicked(image, canvas.shown_px, share))
         return on_screen(*share)
+
+
+def _doubts(task: ScreenTask) -> list[str]:
+    return [f"{task.id} has an action of the unknown type {kind[:40]!r}, not scored." for kind in task.unknown_types]
 
 
 def _targets(truth: Truth) -> list[Target]:
