@@ -110,7 +110,7 @@ def read_with_hostile_text(study, lesion_ras, out, slicer, **options):
 
 
 def embedded_png(picture):
-    url = picture.locator("image").get_attribute("href")
+    url = picture.locator("image[href]").get_attribute("href")
     return base64.b64decode(url.removeprefix("data:image/png;base64,"))
 
 

@@ -12,13 +12,18 @@ from voxtrail._logging import log_to_stderr
 from voxtrail_audit._replay import write_replay
 
 STEPS, OPENINGS = 200, 5
-#: Done once the main evidence image is decoded and a frame has been painted after it.
-PAINTED = """async () => {
-  const image = new Image();
-  image.src = document.querySelector(".key image").getAttribute("href");
-  await image.decode();
-  await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-  return [performance.now() / 1000, document.querySelectorAll(".thumb").length];
+#: Notes when the main evidence image has been drawn.
+WATCH = """(async () => {
+  const nextFrame = () => new Promise(requestAnimationFrame);
+  while (!document.querySelector(".key image[href]")) await nextFrame();
+  await document.querySelector(".key image").decode();
+  await nextFrame();
+  window.drawnAt = performance.now();
+})()"""
+TIMES = """async () => {
+  while (!window.drawnAt) await new Promise((done) => setTimeout(done, 20));
+  const whole = performance.getEntriesByType("navigation")[0].domContentLoadedEventEnd;
+  return [drawnAt / 1000, Math.max(drawnAt, whole) / 1000, document.querySelectorAll(".thumb").length];
 }"""
 
 
@@ -38,8 +43,9 @@ def record(study, out):
 def seconds_to_open(browser, page_path):
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         page = context.new_page()
+        page.add_init_script(WATCH)
         page.goto(page_path.as_uri(), timeout=0)
-        seconds, thumbnails = page.evaluate(PAINTED)
+        *seconds, thumbnails = page.evaluate(TIMES)
     assert thumbnails == STEPS
     return seconds
 
@@ -54,7 +60,8 @@ def main(study):
             f"{STEPS} steps, {page_path.stat().st_size / 1e6:.1f} MB, written in {time.perf_counter() - started:.2f} s"
         )
         times = [seconds_to_open(browser, page_path) for _ in range(OPENINGS)]
-    print(f"Opens in {statistics.median(times):.2f} s (median of {OPENINGS}; {min(times):.2f} to {max(times):.2f})")
+    for what, taken in zip(("First screen", "Every step"), zip(*times, strict=True), strict=True):
+        print(f"{what}: {statistics.median(taken):.2f} s (median of {OPENINGS}; {min(taken):.2f} to {max(taken):.2f})")
 
 
 if __name__ == "__main__":

@@ -74,6 +74,10 @@ def _with_truth(replay: Replay, outlines: Outlines, answers: Mapping[str, str]) 
 
 def _render(replays: Sequence[Replay], pngs: Mapping[str, bytes]) -> str:
     script, styles = joined_script(), joined_styles()
+    first_screen = {
+        replay.images[card.figure.frame].sha256 for replay in replays for card in replay.evidence if card.figure
+    }
+    in_order = sorted(pngs.items(), key=lambda named: named[0] not in first_screen)
     template = Environment(autoescape=True).from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
     return template.render(
         policy=f"{LOCKED_DOWN}; img-src data:; script-src {_hash_source(script)}; style-src {_hash_source(styles)}",
@@ -82,7 +86,7 @@ def _render(replays: Sequence[Replay], pngs: Mapping[str, bytes]) -> str:
         replays=replays,
         # Without a "<", no text can close its script element.
         data=json.dumps([replay.model_dump(mode="json") for replay in replays]).replace("<", "\\u003c"),
-        images=((sha256, b64encode(png).decode()) for sha256, png in pngs.items()),
+        images=((sha256, b64encode(png).decode()) for sha256, png in in_order),
     )
 
 
