@@ -144,6 +144,17 @@ def test_an_excluded_place_cuts_a_joined_part_off(reading):
     assert (mask & unwanted).sum() < 0.2 * unwanted.sum()
 
 
+def test_a_small_focus_in_the_corner_of_a_large_cell_is_found(reading):
+    scene = trunk()
+    truth = scene.paint(scene.ball((66, 7, 0), 7), 12)
+    episode = reading(PET=scene.scan(2, 0.05))
+    episode.act("zoom", at=scene.at(0, 0, 0), field_mm=150)
+    frame = episode.act("observe", overlay="grid", grid_size=2).frames[0]
+    seen = episode.act("segment_at", at={"frame": frame.id, "cell": "A1"})
+    assert dice(voxels_of(episode, seen), truth) > 0.75
+    assert seen.data["moved_mm"] > 30
+
+
 def test_a_cell_on_a_fused_frame_segments_the_pet(reading):
     scene = trunk()
     truth = scene.paint(scene.ball((60, 20, 0), 16), 10)

@@ -32,7 +32,7 @@ def find_blobs(image: Volume, radius_mm: float, least_contrast: float, where: Ma
     # No eigenvalue is smaller than the least curvature along the axes, so most voxels need no more than those.
     for stride in strides:
         at = at[(2 * flat[at] - flat[at + stride] - flat[at - stride]) * scale > least_contrast]
-    hessian = np.empty((len(at), 3, 3))
+    hessian = np.zeros((len(at), 3, 3))
     for row, first in enumerate(strides):
         hessian[:, row, row] = flat[at + first] + flat[at - first] - 2 * flat[at]
         for column, second in enumerate(strides[:row]):

@@ -59,6 +59,8 @@ class Hint:
     point_ras: Floats
     box: Prism | None = None
     exclude_ras: tuple[Floats, ...] = ()
+    #: Where else to look: the quarters of a grid cell too large to search from its centre.
+    quarters_ras: tuple[Floats, ...] = ()
 
     def rules_out(self, seed_ras: Floats) -> bool:
         """A lesion is not grown from outside the box, nor from what an excluded place points at."""

@@ -1,11 +1,14 @@
 """From a rough hint to a checked mask: the methods propose, and the nearest convincing finding is taken."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
 import numpy as np
 from skimage.segmentation import watershed
 
 from voxtrail._expert import checks, ct, grid, mr, pet, shapes, tissue
 from voxtrail._expert.brain import Brain
-from voxtrail._expert.finding import REACH_MM, Finding, Hint, Outline, Scan, nearness
+from voxtrail._expert.finding import REACH_MM, Doubts, Finding, Hint, Outline, Scan, nearness
 from voxtrail._expert.lungs import AERATED_HU, Lungs
 from voxtrail._volume import Volume
 from voxtrail_actions.errors import Refusal
@@ -17,13 +20,19 @@ _PLAIN_STRENGTH = 3.0
 _SOFT_TISSUE_HU, _PLAIN_HU = (-200.0, 250.0), 30.0
 
 
+@dataclass(frozen=True)
+class _Choice:
+    finding: Finding
+    #: What the box and the excluded places leave of it.
+    kept: Volume
+    score: float
+
+
 def segment_at(scan: Scan, hint: Hint) -> Outline:
-    ranked = []
-    for finding in _findings(scan, hint):
-        if finding.strength >= _LEAST_STRENGTH and (mask := _within(hint, finding.mask)):
-            gap_mm = grid.gap_mm(mask, hint.point_ras)
-            if gap_mm <= REACH_MM or hint.box:
-                ranked.append((min(finding.strength, _PLAIN_STRENGTH) * float(nearness(gap_mm)), finding, mask))
+    ranked = list(_choices(scan, hint))
+    for quarter_ras in hint.quarters_ras:
+        if not any(each.score > 1 and not each.finding.doubts for each in ranked):
+            ranked += _choices(scan, replace(hint, point_ras=quarter_ras))
     if not ranked:
         where = "in that box" if hint.box else f"within {REACH_MM:g} mm of that place"
         raise Refusal(
@@ -31,30 +40,40 @@ def segment_at(scan: Scan, hint: Hint) -> Outline:
             f"Nothing like a lesion stands out {where} on {scan.info.id}, so no mask was made. "
             "Point nearer to it, try the series that shows it best, or use find_candidates.",
         )
-    # Of equally good findings the first stands, unless a later one is the whole of which it is a part.
-    ranked.sort(key=lambda each: (-round(each[0], 2), -float(each[2].voxels.sum()) * each[2].voxel_ml))
-    (score, finding, kept), *others = ranked
-    mask = grid.to_native(kept, scan.volume)
+    # A part and its whole can be equally good, and the whole is what is meant.
+    best, *others = sorted(
+        ranked, key=lambda each: (-round(each.score, 2), -float(each.kept.voxels.sum()) * each.kept.voxel_ml)
+    )
+    finding, mask = best.finding, grid.to_native(best.kept, scan.volume)
     doubts = checks.check_mask(
         mask,
         scan,
-        moved_mm=None if hint.box else grid.gap_mm(mask, hint.point_ras),
+        moved_mm=None if hint.box else min(grid.gap_mm(mask, each) for each in (hint.point_ras, *hint.quarters_ras)),
         steadiness=finding.steadiness(),
         usual_blind_share=finding.usual_blind_share,
     )
     doubts |= finding.doubts or checks.faint(finding.strength)
-    if hint.box and not hint.exclude_ras and kept.voxels.sum() < 0.8 * finding.mask.voxels.sum():
+    if hint.box and not hint.exclude_ras and best.kept.voxels.sum() < 0.8 * finding.mask.voxels.sum():
         doubts["cut_off"] = "It goes on beyond the box, and was cut there."
-    for other_score, other, other_mask in others:
-        if other_score > 0.8 * score and other.strength > 1:
-            shared = float(grid.sample(kept, grid.points_ras(other_mask), outside=0).mean())
-            if shared < 0.1:
-                doubts["rival"] = (
-                    "Another finding fits the place about as well. Point nearer, or exclude the wrong one."
-                )
-            elif "leaked" in other.doubts and scan.info.modality == "PT":
-                doubts["rival"] = "It holds two peaks with a valley between. If one is not the lesion, exclude it."
-    return Outline(mask, finding.method, doubts)
+    return Outline(mask, finding.method, doubts | _rivalry(scan, best, others))
+
+
+def _choices(scan: Scan, hint: Hint) -> Iterator[_Choice]:
+    for finding in _findings(scan, hint):
+        if finding.strength >= _LEAST_STRENGTH and (kept := _within(hint, finding.mask)):
+            gap_mm = grid.gap_mm(kept, hint.point_ras)
+            if gap_mm <= REACH_MM or hint.box:
+                yield _Choice(finding, kept, min(finding.strength, _PLAIN_STRENGTH) * float(nearness(gap_mm)))
+
+
+def _rivalry(scan: Scan, best: _Choice, others: list[_Choice]) -> Doubts:
+    for other in others:
+        if other.score > 0.8 * best.score and other.finding.strength > 1:
+            if grid.sample(best.kept, grid.points_ras(other.kept), outside=0).mean() < 0.1:
+                return {"rival": "Another finding fits the place as well. Point nearer, or exclude the wrong one."}
+            if "leaked" in other.finding.doubts and scan.info.modality == "PT":
+                return {"rival": "It holds two peaks with a valley between. If one is not the lesion, exclude it."}
+    return {}
 
 
 def _findings(scan: Scan, hint: Hint) -> list[Finding]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxtrail._expert.finding import Hint, Prism, Scan
+from voxtrail._expert.finding import REACH_MM, Hint, Prism, Scan
 from voxtrail._viewer import Viewer
 from voxtrail._viewer.places import tile_at
 from voxtrail._viewer.stack import Stack
@@ -84,7 +84,18 @@ def find_target(
         box_tile, corners_ras, prism = _resolve_box(viewer, box, stack, point_ras)
         plane = box_tile.plane
     exclude_ras = tuple(np.array(viewer.carry(viewer.resolve(place, stack.id), stack)) for place in exclude)
-    return Target(stack, Hint(point_ras, prism, exclude_ras), plane, corners_ras)
+    quarters_ras = _quarters_ras(viewer, resolved, tile) if tile and box is None else ()
+    return Target(stack, Hint(point_ras, prism, exclude_ras, quarters_ras), plane, corners_ras)
+
+
+def _quarters_ras(viewer: Viewer, place: ResolvedPlace, tile: Tile) -> tuple[Floats, ...]:
+    """A cell means anywhere in it, and over a chest it is wider than a point's reach."""
+    lines = viewer.ledger.frame(str(place.given.frame)).grid
+    if place.given.cell is None or lines is None or lines.rect.width / lines.size * tile.mm_per_pixel < REACH_MM:
+        return ()
+    across = np.array(tile.right_ras) * lines.rect.width / lines.size / 4
+    down = np.array(tile.down_ras) * lines.rect.height / lines.size / 4
+    return tuple(np.array(place.point_ras) + x * across + y * down for y in (-1, 1) for x in (-1, 1))
 
 
 def _tile_of(viewer: Viewer, place: ResolvedPlace) -> Tile | None:
