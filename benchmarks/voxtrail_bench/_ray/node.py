@@ -2,7 +2,6 @@
 
 import platform
 import threading
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,7 +35,7 @@ class NodeWorker:
                 raise VoxtrailError(f"{node} cannot see {path}. Every node needs the data at that path.")
 
         def wait_for_turn() -> None:
-            time.sleep(ray.get(rate_limit.reserve.remote()))
+            self._cancel.wait(ray.get(rate_limit.reserve.remote()))
 
         try:
             model = settings.load_model(wait_for_turn if rate_limit else None)

@@ -130,8 +130,8 @@ def _find_program(path: str) -> str:
     """`path` is the program, its folder, a macOS bundle, or a name on PATH."""
     given = Path(path).expanduser()
     for candidate in (given / "Slicer", given / "Slicer.exe", given / "Contents/MacOS/Slicer", given):
-        if found := shutil.which(candidate.absolute()):
-            return str(found)
+        if found := shutil.which(str(candidate.absolute())):
+            return found
     if found_on_path := shutil.which(path):
         return str(Path(found_on_path).absolute())
     raise SlicerError(
