@@ -16,6 +16,7 @@ from voxtrail._volume import Floats, Volume
 _SOFT_TISSUE_HU = 40
 _FAT_HU, _BONE_HU = -40, 220
 _NODULE_RADII_MM = (2.8, 4.0, 5.7, 8.0, 11.3)
+_MASS_FROM_RADIUS_MM = 17
 _MASS_RADII_MM = (11.3, 16.0, 22.6, 32.0, 45.0)
 #: Roundness is 1 for a solid ball alone in the lung. The forks of vessels rarely reach this much.
 _CONVINCING_ROUNDNESS = 0.32
@@ -122,6 +123,9 @@ def _finding(scan: Scan, blob: Blob, *, central: bool = False) -> Finding | None
         return None
     doubts: Doubts = {} if free else {"leaked": _GUESSED_BORDER}
     strength = blob.contrast / _CONVINCING_ROUNDNESS
+    if blob.radius_mm > _MASS_FROM_RADIUS_MM and not central:
+        # The wide envelope rounds off whatever it cuts, so a mass must be rounder to convince.
+        strength *= 0.8
     if central:
         doubts["normal_anatomy"] = _CENTRAL
     elif strength < 1:
@@ -134,7 +138,7 @@ def _finding(scan: Scan, blob: Blob, *, central: bool = False) -> Finding | None
 
 def _envelope(scan: Scan, image: Volume, blob: Blob) -> Mask:
     """Where the lung would be without this lesion: its surface is carried across the dent by a ball much wider."""
-    if blob.radius_mm > 17:
+    if blob.radius_mm > _MASS_FROM_RADIUS_MM:
         return grid.onto(scan.survey(Lungs).envelope, image) > -0.15 * blob.radius_mm
     ball_mm = 3 * blob.radius_mm + 4
     step_mm = ball_mm / 14

@@ -81,9 +81,12 @@ def _findings(scan: Scan, hint: Hint) -> list[Finding]:
         return list(pet.propose(scan, hint))
     if scan.info.modality == "CT":
         findings = list(ct.propose(scan, hint))
-        # Next to air, every vessel and rib is a rounded region.
-        beside_lung = scan.survey(Lungs).hold(hint.point_ras, margin_mm=5).all()
-        if not beside_lung and (scan.volume.around(hint.point_ras, REACH_MM).voxels > AERATED_HU).any():
+        # Next to air, every vessel, rib and lobule of a mass is a rounded region.
+        of_lung = scan.survey(Lungs).hold(hint.point_ras, margin_mm=5).all() or any(
+            each.strength >= _LEAST_STRENGTH and grid.gap_mm(each.mask, hint.point_ras) < REACH_MM / 2
+            for each in findings
+        )
+        if not of_lung and (scan.volume.around(hint.point_ras, REACH_MM).voxels > AERATED_HU).any():
             findings += tissue.propose(scan, hint, _SOFT_TISSUE_HU, _PLAIN_HU)
         return findings
     findings = [] if scan.info.sequence == "T1" else list(mr.propose(scan, hint))

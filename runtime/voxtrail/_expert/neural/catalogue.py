@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from voxtrail._errors import VoxtrailError
 from voxtrail_actions.base import Value
+from voxtrail_audit._text import decode_text
 
 LIST_VARIABLE = "VOXTRAIL_TOOLS"
 ENTRY_POINT_GROUP = "voxtrail.tools"
@@ -50,7 +51,7 @@ def read_catalogue() -> dict[str, Listed]:
     file = Path(given).expanduser()
     try:
         data = file.read_bytes()
-        tables = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        tables = tomllib.loads(decode_text(data))
     except (OSError, ValueError) as error:
         raise VoxtrailError(f"{LIST_VARIABLE} names {file}, which cannot be read as UTF-8 TOML: {error}") from error
     if (version := tables.pop("format", _FORMAT)) != _FORMAT:
