@@ -133,11 +133,46 @@ def test_arguments_that_are_not_json_go_back_to_the_model_as_an_error(serve, sli
     assert trajectory.outcome.outcome == "answered"
 
 
-def test_a_server_that_ignores_tools_is_noticed_at_once(serve, slicer, tmp_path):
-    mock, model = serve("compatible", Say(text="The left side.", input_tokens=250))
+@pytest.mark.parametrize(("counted", "outcome"), [(250, "provider"), (1, "empty"), (4000, "empty")])
+def test_prose_is_blamed_on_the_server_only_if_its_count_shows_it(counted, outcome, serve, slicer, tmp_path):
+    mock, model = serve("compatible", Say(text="The left side.", input_tokens=counted))
     trajectory = read(model, tmp_path, slicer)
-    assert (trajectory.outcome.outcome, len(mock.bodies)) == ("provider", 1)
+    assert (trajectory.outcome.outcome, len(mock.bodies)) == (outcome, 3)
     assert "--profile tool_calling=json" in trajectory.outcome.detail
+
+
+def test_a_low_count_does_not_end_a_model_that_begins_with_prose(serve, slicer, tmp_path):
+    _, model = serve("compatible", Say(text="Let me see.", input_tokens=250), ANSWER)
+    assert read(model, tmp_path, slicer).outcome.outcome == "answered"
+
+
+def bare(message, **fields):
+    return Fault(200, raw=json.dumps({"choices": [{"message": message}], **fields}).encode())
+
+
+def test_a_server_that_sends_only_the_message_is_understood(serve, slicer, tmp_path):
+    looks = [{"function": {"name": "scroll_to_slice", "arguments": {"index": 10}}}, {"function": {"name": "observe"}}]
+    answer = {"id": 7, "function": {"name": "submit_answer", "arguments": '{"answers": {"q1": "left"}}'}}
+    _, model = serve(
+        "compatible",
+        bare({"tool_calls": looks}),
+        bare({"content": "Hm."}, usage={"prompt_tokens": -1}, object="chat", created=1.79e12),
+        bare({"tool_calls": [answer]}, usage={"prompt_tokens": 500, "completion_tokens": 20}),
+        input_price=2,
+    )
+    trajectory = read(model, tmp_path, slicer)
+    assert [(action.name, action.ok) for action in trajectory.actions] == [
+        ("scroll_to_slice", True),
+        ("observe", True),
+        ("submit_answer", True),
+    ]
+    assert [turn.usage.cost_usd for turn in trajectory.turns] == [None, None, 0.001]
+
+
+def test_a_reply_without_a_message_is_the_providers_failure(serve):
+    _, model = serve("compatible", bare(None), retries=0)
+    with pytest.raises(ProviderError):
+        ask(model, "Hello?")
 
 
 def test_json_mode_sends_a_schema_and_repairs_a_reply_that_ignores_it(serve, slicer, tmp_path):

@@ -22,6 +22,8 @@ class Spending:
     def add_round(self, usage: Usage) -> None:
         if usage.cost_usd is None and self.budget.max_cost_usd is not None and not self.rounds:
             log.warning("this model's price is unknown, so the cost limit cannot act; set input_price and output_price")
+        if not usage.input_tokens and self.budget.max_tokens is not None and not self.rounds:
+            log.warning("this model reports no tokens, so the token limit cannot act")
         self.rounds += 1
         self.tokens += usage.input_tokens + usage.output_tokens
         self.cost_usd += usage.cost_usd or 0

@@ -35,6 +35,8 @@ _PASSING_FAILURES = (
 )
 #: No tokenizer packs more characters of a schema than this into a token.
 _MOST_CHARACTERS_PER_TOKEN = 10
+#: As many as the agent loop takes before it gives up.
+_PROSE_REPLIES = 3
 
 
 class HostedModel:
@@ -51,10 +53,7 @@ class HostedModel:
         ]
         reply = self._send(request, ModelRequestParameters(function_tools=tools))
         if self._provider == "compatible" and _tools_were_ignored(request, reply):
-            counted = reply.usage.input_tokens
-            raise ProviderError(
-                f"The server ignores `tools`: it read only {counted} tokens of the request. {_JSON_MODE}"
-            )
+            raise ProviderError(f"The server ignores `tools`: its token count leaves them out. {_JSON_MODE}")
         return reply
 
     def reply_as(self, request: Request, schema: dict[str, JsonValue]) -> Reply:
@@ -139,11 +138,15 @@ def _settings(provider: str, profile: Profile) -> ModelSettings:
 
 
 def _tools_were_ignored(request: Request, reply: Reply) -> bool:
-    """A server that answers in prose, having counted fewer tokens than the tools alone take, never saw them."""
-    if reply.calls or any(isinstance(message, Reply) and message.calls for message in request.messages):
+    """A server that keeps answering in prose, having counted fewer tokens than the tools alone take, never saw them.
+
+    A count alone proves nothing: some servers leave out what they had cached, and some make it up.
+    """
+    replies = [*(message for message in request.messages if isinstance(message, Reply)), reply]
+    if len(replies) < _PROSE_REPLIES or any(each.calls for each in replies):
         return False
     characters = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in request.tools)
-    return 0 < reply.usage.input_tokens < characters / _MOST_CHARACTERS_PER_TOKEN
+    return len(request.system) < replies[0].usage.input_tokens * _MOST_CHARACTERS_PER_TOKEN < characters
 
 
 def _words_of(body: object) -> str:

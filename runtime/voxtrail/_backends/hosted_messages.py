@@ -91,6 +91,8 @@ def _arguments(part: wire.ToolCallPart) -> JsonValue:
 def _cost_usd(response: wire.ModelResponse) -> float | None:
     if response.usage.cost is not None:
         return float(response.usage.cost)
+    if not response.usage.total_tokens:
+        return None
     try:
         return float(response.cost().total_price)
     except (LookupError, ValueError, AssertionError):

@@ -82,7 +82,8 @@ class Model:
 
     def _priced(self, reply: Reply) -> Reply:
         input_price, output_price, usage = self.profile.input_price, self.profile.output_price, reply.usage
-        if input_price is None and output_price is None:
+        # A reply whose tokens were not counted has an unknown cost, not none.
+        if (input_price is None and output_price is None) or not usage.input_tokens + usage.output_tokens:
             return reply
         cost_usd = (usage.input_tokens * (input_price or 0) + usage.output_tokens * (output_price or 0)) / 1e6
         return replace(reply, usage=usage.model_copy(update={"cost_usd": cost_usd}))

@@ -1,7 +1,6 @@
 """How each provider is reached: its key, its address and its client. Only the SDK in use is imported."""
 
 import os
-import re
 from base64 import b64encode
 from dataclasses import dataclass, field
 from typing import Any
@@ -88,17 +87,11 @@ def _client(provider: str, model_name: str, options: dict[str, Any]) -> Client:
 
         return GoogleModel(model_name, provider=GoogleProvider(**options))
 
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.models.openai import OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
+
+    from voxtrail._backends.compatible import CompatibleClient
 
     if provider == "openai":
         return OpenAIResponsesModel(model_name, provider=OpenAIProvider(**options))
-    # The older forms are the ones that every such server knows.
-    plain = OpenAIModelProfile(
-        openai_chat_supports_max_completion_tokens=bool(re.match(r"gpt-[5-9]|o\d", model_name)),
-        openai_supports_strict_tool_definition=False,
-        supports_json_schema_output=True,
-        json_schema_transformer=None,
-    )
-    return OpenAIChatModel(model_name, provider=OpenAIProvider(**options), profile=plain)
+    return CompatibleClient(model_name, OpenAIProvider(**options))
