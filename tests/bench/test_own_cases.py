@@ -11,6 +11,7 @@ from tests.bench.helpers import phantoms, results_of, run, say, scores
 from voxtrail._errors import VoxtrailError
 from voxtrail._phantoms import brain_phantom
 from voxtrail._phantoms.phantom import write_nifti
+from voxtrail.backends import Call, Reply
 from voxtrail_audit import read_trajectory
 from voxtrail_bench._open_track.export import export_suite
 from voxtrail_bench._report import write_report
@@ -170,4 +171,21 @@ def test_the_montage_baseline_shows_one_sheet_of_each_series_and_no_more(tmp_pat
     trajectory = read_trajectory(tmp_path / results.episodes[0].trajectory)
     assert [frame.tiles[0].series for frame in trajectory.frames.values()] == ["s1", "s2", "s3", "s4"]
     assert trajectory.turns[0].frames_in_context == ("f1", "f2", "f3", "f4")
+    assert results.episodes[0].outcome == "answered"
+    assert [tool["name"] for tool in trajectory.header.reader.tools] == ["bookmark", "submit_answer"]
+    assert [turn.reader for turn in trajectory.turns] == [None, None]
+
+
+class Paging:
+    def reply(self, request):
+        if results_of(request):
+            return say("submit_answer", answers={"side": "A"})
+        places = ({"frame": "f1", "x": 512, "y": y} for y in range(480, 530, 10))
+        return Reply(calls=tuple(Call("bookmark", {"label": "look", "at": place}) for place in places))
+
+
+def test_the_montage_cannot_be_paged_through_with_bookmarks(tmp_path, slicer):
+    results = run(phantoms(limit=1), tmp_path, slicer, track="open", montage=True, model=f"{__name__}:Paging")
+    trajectory = read_trajectory(tmp_path / results.episodes[0].trajectory)
+    assert [action.ok for action in trajectory.actions if action.name == "bookmark"] == [True] * 2 + [False] * 3
     assert results.episodes[0].outcome == "answered"

@@ -10,13 +10,21 @@ _NO_TUMOUR = (
     r"s?(?! effect)|^normal(?: \w+)?$|^none$|(?:study|scan|brain|chest|lungs) (?:is|are) normal"
 )
 _CLAUSE_END = re.compile(r"[;:,()\n]|\.(?!\d)|\b(?:but|however|instead|whereas|although|so|with)\b")
-_NEGATION_BEFORE = re.compile(
-    r"\b(?:no|not|non|never|neither|nor|without|unlikely|than|against|exclud\w+|rules? out|negative for|absence of)\b"
-    r"|n't\b"
+#: Negations that hold a word which otherwise ends a clause.
+_DENIAL = re.compile(
+    r"(?:(?:\bnot|n't)(?: \w+){0,2} (?:consistent|compatible|in keeping|fit)|\bin(?:consistent|compatible)) with\b"
+    r"|\binstead of\b"
 )
+_NEGATION_BEFORE = re.compile(
+    r"\b(?:no|not|cannot|never|neither|nor|without|unlikely|unlike|than|against|exclud\w+|rules? out|negative for|"
+    r"absence of|whether|mimic\w*|i doubt)\b|n't\b|\bnon $"
+)
+#: As in a checklist: "Glioblastoma: no."
+_DENIED_AFTER = re.compile(r" ?[:?] (?:no|(?:very |less )?unlikely|absent|excluded|ruled out)(?:[.,;!]|$)")
+_ALTERNATIVE = r" (?:or|vs\.?|versus) (?:an? |the )?"
 _NEGATION_AFTER = re.compile(
     r"(?: \w+){0,2}? (?:(?:is|are|was|seems|has|have) )?(?:(?:very|less|been) )?"
-    r"(?:unlikely|excluded|ruled out|absent|clear|spared|normal|not\b)"
+    r"(?:unlikely|excluded|ruled out|absent|clear|spared|normal|not\b(?! otherwise))"
 )
 #: What follows "T1" in "T1/2", or "grade II" in "grade II-III".
 _SPAN = re.compile(r"(?<=[\di])(?: ?/ ?| to | or | )(?:\d|i+)\b(?![.,]?\d| ?[mc]m)")
@@ -40,10 +48,11 @@ def map_answer(text: str, options: Sequence[str], wordings: Mapping[str, str]) -
     ]
     # "Non small cell" is not a mention of "small cell".
     whole = [m for m in mentions if not any(o[0] <= m[0] and m[1] <= o[1] and o[:2] != m[:2] for o in mentions)]
-    affirmed = {option for start, end, option in whole if not _is_negated(said, start, end)}
+    standing = [(start, end, option) for start, end, option in whole if not _is_negated(said, start, end)]
+    affirmed = {option for _, _, option in standing}
     if not whole:
         return _size_class(said, options)
-    hedged = any(_SPAN.match(said, end) for _, end, _ in whole)
+    hedged = any(_SPAN.match(said, end) for _, end, _ in whole) or _has_rival(said, standing)
     return affirmed.pop() if len(affirmed) == 1 and not hedged else None
 
 
@@ -59,8 +68,23 @@ def _pattern(option: str, wordings: Mapping[str, str]) -> str:
 
 
 def _is_negated(said: str, start: int, end: int) -> bool:
-    before, after = _CLAUSE_END.split(said[:start])[-1], _CLAUSE_END.split(said[end:])[0]
-    return bool(_NEGATION_BEFORE.search(before) or _NEGATION_AFTER.match(after))
+    before, after = _CLAUSE_END.split(_DENIAL.sub(" not", said[:start]))[-1], _CLAUSE_END.split(said[end:])[0]
+    return bool(_NEGATION_BEFORE.search(before) or _NEGATION_AFTER.match(after) or _DENIED_AFTER.match(said, end))
+
+
+def _has_rival(said: str, mentions: Sequence[tuple[int, int, str]]) -> bool:
+    """Whether a mention is one side of an "or" whose other side is something else, even if that is no option."""
+    for start, end, option in mentions:
+        # "No tumour or oedema" denies both.
+        if re.match(r"(?:no|without|negative|free)\b", said[start:end]):
+            continue
+        before = re.search(rf"(\w+){_ALTERNATIVE}$", said[:start])
+        after = re.compile(rf"{_ALTERNATIVE}(\w+)").match(said, end)
+        for other in filter(None, (before, after)):
+            is_mention = any(first <= other.start(1) < last for first, last, _ in mentions)
+            if not is_mention and other[1] not in plain(option).split():
+                return True
+    return False
 
 
 def _size_class(said: str, options: Sequence[str]) -> str | None:

@@ -4,7 +4,8 @@ NO_TUMOUR = "no tumour"
 
 LUNG_LOBES = {
     **{
-        f"{side} {level} lobe": rf"{side} {names}|{side[0]}{level[0]}l|(?:{names}) lobe (?:of|in|on) the {side}"
+        f"{side} {level} lobe": rf"{side} {names}(?!/| and )|{side[0]}{level[0]}l|"
+        rf"(?:{names}) lobe (?:of|in|on) the {side}"
         for side in ("right", "left")
         for level, names in (("upper", "(?:upper|superior)"), ("lower", "(?:lower|inferior)"))
     },

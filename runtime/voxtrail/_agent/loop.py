@@ -34,6 +34,7 @@ class Agent:
     The conversation starts from what the episode has logged so far, or from `history` if that is given.
     With `conversational`, a reply without a call hands the turn back. `approve` is shown each call, in frame pixels,
     and may block; a call that it turns down is logged as refused. Setting `cancel` is a `stop` that lasts.
+    `offer` narrows what the model is told of, and may call, to fewer actions than the episode allows.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Agent:
         approve: Callable[[Call], bool] | None = None,
         history: Iterable[Entry] | None = None,
         cancel: threading.Event | None = None,
+        offer: tuple[str, ...] | None = None,
     ) -> None:
         from voxtrail_audit import read_trajectory
 
@@ -53,10 +55,12 @@ class Agent:
         self.approve = approve
         self._model = as_model(backend)
         self._conversational = conversational
+        self._offer = offer
+        told = episode.settings if offer is None else replace(episode.settings, allow=offer)
         self._reader = prompts.reader_info(
-            self._model, episode.study, episode.settings, send_images=send_images, conversational=conversational
+            self._model, episode.study, told, send_images=send_images, conversational=conversational
         )
-        self._tools = prompts.tools_for(episode.settings, self._model.profile, conversational=conversational)
+        self._tools = prompts.tools_for(told, self._model.profile, conversational=conversational)
         self._conversation = Conversation(episode, self._reader, self._model.profile, send_images=send_images)
         self._spending = Spending(episode.settings.budget)
         self._waiting: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -187,6 +191,8 @@ class Agent:
         arguments = self._conversation.in_frame_pixels(call.arguments)
         if last and call.name != SubmitAnswer.name:
             refusal = "The budget is spent; only submit_answer can run."
+        elif self._offer is not None and call.name not in (offered := (*self._offer, SubmitAnswer.name)):
+            refusal = f"Only these can be called here: {', '.join(offered)}."
         elif not self._stopped() and self.approve and not self.approve(replace(call, arguments=arguments)):
             refusal = "The person declined this action."
         elif self._stopped():
