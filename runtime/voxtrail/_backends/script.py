@@ -1,6 +1,5 @@
 """`script:FILE` plays a fixed list of actions, one a turn."""
 
-import codecs
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Self
 from voxtrail._backends.model import NothingLeft
 from voxtrail._errors import VoxtrailError
 from voxtrail.backends import Call, Reply, Request, Usage
+from voxtrail_audit._text import decode_text
 
 _LINE_FORM = 'Each line is one object, such as {"action": "scroll_to_slice", "arguments": {"index": 40}}.'
 
@@ -20,10 +20,7 @@ class Script:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            content = path.read_bytes()
-            # PowerShell's `>` writes UTF-16.
-            is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+            text = decode_text(path.read_bytes())
         except OSError as error:
             raise VoxtrailError(f"Cannot read the script {path}: {error.strerror}.") from None
         except UnicodeDecodeError:
