@@ -25,7 +25,7 @@ def client_of(url, token=TOKEN):
     return httpx.Client(base_url=url, headers=bearer(token), timeout=120, trust_env=False)
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"

@@ -96,6 +96,7 @@ def test_an_episode_keeps_to_its_action_list_and_budget(served):
         ({"allow": ["levitate"]}, 422, "levitate"),
         ({"budget": {"max_actions": -1}}, 422, "max_actions"),
         ({"question": ""}, 422, "question"),
+        ({"question": " "}, 422, "question"),
         ({"base_url": "anywhere"}, 422, "base_url"),
     ],
 )

@@ -142,17 +142,24 @@ def open_copilot(site, model, **fields):
     return f"/ui/desks/{site.http.post('/ui/desks', json=asked).raise_for_status().json()['id']}"
 
 
+def until_the_model_waits(site, desk):
+    """Follows the desk as a page does; asking without a stamp would take the processor from the model."""
+    view = site.http.get(f"{desk}/view").raise_for_status().json()
+    while view["copilot"]["working"] and not view["copilot"]["proposal"]:
+        view = site.http.get(f"{desk}/view", params={"stamp": view["stamp"]}).raise_for_status().json()
+    return view
+
+
 def test_a_model_that_never_hands_back_is_paused(site):
     desk = open_copilot(site, Model(Script(*[does("list_evidence")] * 99), "chatty"))
-    eventually(lambda: not site.http.get(f"{desk}/view").json()["copilot"]["working"])
-    view = site.http.get(f"{desk}/view").json()
+    view = until_the_model_waits(site, desk)
     assert (len(view["steps"]), "paused" in view["notice"]) == (ROUNDS_PER_TURN, True)
 
 
 def test_without_approvals_the_baseline_waits_only_before_its_answer(site):
     desk = open_copilot(site, load_backend("baseline"), asks_first=False, options=["left", "right"])
-    eventually(lambda: site.http.get(f"{desk}/view").json()["copilot"]["proposal"])
-    proposal = site.http.get(f"{desk}/view").json()["copilot"]["proposal"]
+    view = until_the_model_waits(site, desk)
+    assert (proposal := view["copilot"]["proposal"]), view
     assert (proposal["is_answer"], proposal["details"][0]) == (True, "left")
     assert site.http.post(f"{desk}/actions/observe", json={}).status_code == 409
     assert site.http.post(f"{desk}/decide", json={"proposal": "an earlier one", "approved": True}).status_code == 409

@@ -14,6 +14,8 @@ from fastapi import FastAPI
 from voxtrail._errors import VoxtrailError
 from voxtrail._gateway.state import Gateway
 
+#: Longer than clients keep an idle connection, or one could be closed just as a request sets out on it.
+_KEEP_ALIVE_SECONDS = 75
 _GRACE_SECONDS = 10
 
 
@@ -70,6 +72,7 @@ class _Server(uvicorn.Server):
                 access_log=False,
                 server_header=False,
                 ws="none",
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=_GRACE_SECONDS,
             )
         )

@@ -14,6 +14,8 @@ def one_question(
     study_id: str, question: str, options: Sequence[str], *, track: Track, allow: Sequence[str] | None, budget: Budget
 ) -> EpisodeSettings:
     """The study's opaque id is the case label, which ties the trajectory to its study without naming it."""
+    if not question.strip():
+        raise Unusable("The question is blank.")
     try:
         task = Task(questions=(Question(text=question, options=tuple(options)),))
         narrowed = None if allow is None else tuple(allow)
