@@ -47,6 +47,7 @@ LATE_SERIES = {"SeriesTime": "140000"}
         ({START_AT: "20240301101500.00+0100"}, factor_after(45)),
         ({START_AT: "20240301091500+0000", "TimezoneOffsetFromUTC": "+0100"}, factor_after(45)),
         ({START_AT: "20240301"}, factor_after(60)),
+        ({START_AT: "20240301000000"}, factor_after(60)),
         ({START: "233000", **MIDNIGHT}, factor_after(50)),
         ({START_AT: "20240229233000", **MIDNIGHT}, factor_after(50)),
         ({START_AT: "20240226110000", "RadionuclideHalfLife": 282276}, factor_after(4 * 1440, 282276)),
@@ -80,6 +81,26 @@ def test_uncorrected_decay_is_corrected_slice_by_slice(tmp_path):
         tmp_path, DecayCorrection="NONE", ActualFrameDuration=120_000, AcquisitionTime=lambda k: f"11{k}000"
     )
     np.testing.assert_allclose(applied[:, 0, 0], [factor_after(minutes) for minutes in (61, 71, 81)], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("tags", "factor", "doubt"),
+    [
+        ({START: "000000"}, factor_after(660), "6.0 half-lives before the scan"),
+        ({START_AT: "20240301090000+0000"}, factor_after(120), "60 min apart"),
+        ({"CorrectedImage": ["ATTN"]}, factor_after(60), "whether decay was corrected"),
+        ({"PatientWeight": 1}, factor_after(60) / 75, "recorded weight"),
+        ({"DecayCorrection": "NONE"}, factor_after(60), "frame duration is missing"),
+    ],
+)
+def test_a_doubtful_suv_is_never_silent(tmp_path, tags, factor, doubt):
+    series, applied = pet(tmp_path, **tags)
+    np.testing.assert_allclose(applied, factor, rtol=1e-5)
+    assert doubt in h.warnings_of(series)
+
+
+def test_tags_that_agree_raise_no_doubt(tmp_path):
+    assert pet(tmp_path, **{START_AT: "20240301100020"})[0].info.warnings == ()
 
 
 def test_the_time_used_is_reported(tmp_path):

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 
 from voxtrail._studies.dicom.tags import Tags
 
 #: Later than this, under a thousandth of the dose is left: a time is wrong.
 _MAX_HALF_LIVES = 10
+#: Short-lived tracers are scanned well within this; later, a blanked or mistyped time is likelier.
+_USUAL_HALF_LIVES = 4
 #: A dynamic scan starts just before its injection.
 _MAX_LEAD_S = 120
 #: A longer-lived tracer may be scanned days later, so a time of day does not say when it was given.
 _SAME_DAY_HALF_LIFE_S = 4 * 3600
+#: A tracer that lasts this long loses under 3% on average during a frame of five minutes.
+_SLOW_HALF_LIFE_S = 3600
 #: Dates further apart than this were shifted by an anonymiser that missed one of them.
 _SHIFTED = timedelta(days=30)
+_SAME_TIME = timedelta(minutes=2)
 _ANY_DAY = date(2000, 1, 2)
 
 
@@ -47,6 +52,9 @@ def decay_of(frames: Sequence[Tags], drug: Tags) -> Decay:
     if correction == "START":
         reference, named = _scan_start(frames, rate, warnings)
         moments = [reference] * len(frames)
+    elif half_life_s >= _SLOW_HALF_LIFE_S and not _duration_ms(first) and all(starts := list(map(_acquired, frames))):
+        moments, named = [start for start in starts if start], "the start of each slice's own acquisition"
+        warnings.append("The frame duration is missing, so SUV ignores the decay during a frame and is slightly low.")
     else:
         moments, named = [_measured_at(frame, rate) for frame in frames], "each slice's own acquisition"
     injection = _injection(drug, min(moments), half_life_s, warnings, dated=_day(first) is not None)
@@ -59,6 +67,13 @@ def decay_of(frames: Sequence[Tags], drug: Tags) -> Decay:
         )
     if max(elapsed_s) < 60 and correction == "START":
         warnings.append("The injection is recorded at the start of the scan. Unless it is dynamic, SUV is too low.")
+    if min(elapsed_s) > _USUAL_HALF_LIVES * half_life_s:
+        warnings.append(
+            f"The injection is recorded as {min(elapsed_s) / half_life_s:.1f} half-lives before the scan, "
+            "which is unusually long. If that time is wrong, SUV is far too high."
+        )
+    if correction == "START" and first.texts("CorrectedImage") and "DECY" not in first.texts("CorrectedImage"):
+        warnings.append("The files disagree about whether decay was corrected. SUV assumes that it was.")
     note = f"The dose was decayed to {named}, {min(elapsed_s) / 60:.1f} min after the injection."
     return Decay([math.exp(-rate * seconds) for seconds in elapsed_s], note, warnings)
 
@@ -86,9 +101,13 @@ def _acquired(tags: Tags) -> datetime | None:
     return moment or tags.moment("AcquisitionDateTime")
 
 
+def _duration_ms(tags: Tags) -> float | None:
+    return tags.number("ActualFrameDuration") or tags.number("FrameAcquisitionDuration")
+
+
 def _mean_delay(tags: Tags, rate: float) -> timedelta:
     """How long after a frame's start the activity equals its mean over the frame."""
-    duration_ms = tags.number("ActualFrameDuration") or tags.number("FrameAcquisitionDuration")
+    duration_ms = _duration_ms(tags)
     if not duration_ms or duration_ms <= 0:
         raise NoSuv("the frame duration, which this series' decay correction needs, is missing")
     decayed = rate * duration_ms / 1000
@@ -138,6 +157,15 @@ def _scan_start(frames: Sequence[Tags], rate: float, warnings: list[str]) -> tup
 def _injection(drug: Tags, scan: datetime, half_life_s: float, warnings: list[str], *, dated: bool) -> datetime:
     moment, clock = drug.moment("RadiopharmaceuticalStartDateTime"), drug.clock("RadiopharmaceuticalStartTime")
     if moment and dated and abs(scan - moment) <= _SHIFTED:
+        other = moment if clock is None else _on_nearest_day(datetime.combine(moment.date(), clock), moment)
+        # Some exporters have only the date, and fill in midnight.
+        if clock is not None and moment.time() == time.min and abs(other - moment) > _SAME_TIME:
+            return datetime.combine(moment.date(), clock)
+        if abs(other - moment) > _SAME_TIME:
+            warnings.append(
+                f"The two recorded times of the injection are {abs(other - moment) / timedelta(minutes=1):.0f} min "
+                "apart. SUV uses the one with a date."
+            )
         return moment
     clock = moment.time() if moment else clock
     if clock is None:

@@ -25,6 +25,8 @@ _CODED_UNITS = {
     "cm2/ml{SUVbsa}": ("CM2ML", "BSA"),
 }
 _LEAST_BQ_PER_KG = 2.5e5
+#: Twice what rubidium, the tracer given most freely, comes to.
+_MOST_BQ_PER_KG = 6e7
 #: What must be the same in every slice for one conversion to hold.
 _UNIFORM = ("Units", "SUVType", "DecayCorrection", "PatientWeight")
 
@@ -62,7 +64,7 @@ def pet_scale(frames: Sequence[Tags], *, uncorrected: bool) -> PetScale:
         return _to_suv(frames, native, suv_type)
     except (NoSuv, OverflowError) as reason:
         why = reason if isinstance(reason, NoSuv) else "its times are implausible"
-        return PetScale(native, [1.0] * len(frames), [f"No SUV, because {why}. Values are in {native}."])
+        return PetScale(native, [1.0] * len(frames), [f"No SUV, because {why}. Values are in {native.rstrip('.')}."])
 
 
 def _to_suv(frames: Sequence[Tags], units: str, suv_type: str) -> PetScale:
@@ -109,6 +111,8 @@ def _from_activity(frames: Sequence[Tags], to_bq_ml: list[float]) -> PetScale:
         raise NoSuv("the injected dose is implausible in both Bq and MBq")
     weight_g = _weight_kg(first) * 1000
     decay = decay_of(frames, drug.before(first))
+    if dose / _weight_kg(first) > _MOST_BQ_PER_KG:
+        decay.warnings.append("The dose is too high for a person of the recorded weight, so SUV may be far too low.")
     factors = [scale * weight_g / (dose * left) for scale, left in zip(to_bq_ml, decay.remaining, strict=True)]
     return PetScale(SUV, factors, decay.warnings, [*notes, decay.note, f"SUVbw factor: {factors[0]:.6g}."])
 
