@@ -34,6 +34,7 @@ MASKS = {
     "smoothed to white": ndimage.gaussian_filter(BALL * 255.0, 1).astype(np.uint8),
     "cubic": ndimage.shift(BALL.astype(np.float32), 0.4),
     "probabilities": (1 / (1 + np.exp(2 * (RADIUS - 9)))).astype(np.float32),
+    "padded as a CT": np.where(K > 1, BALL, -1024).astype(np.int16),
     "one-hot": np.stack([~BALL, BALL]).astype(np.uint8),
 }
 IMAGES = {
@@ -43,6 +44,7 @@ IMAGES = {
     "clipped to one": np.clip((SCAN - 900) / 400, 0, 1).astype(np.float32),
     "standardised": ((SCAN - SCAN.mean()) / SCAN.std()).astype(np.float32),
     "diffusivity": (SCAN * 1e-6).astype(np.float32),
+    "uptake about one": (HEAD * (1 + 7 * BALL + np.random.default_rng(0).normal(0, 0.04, SHAPE))).astype(np.float32),
     "low counts": np.random.default_rng(0).poisson(0.4 + 2 * HEAD + 4 * BALL).astype(np.int16),
     "doubled pixels": SCAN[:, ::2, ::2].repeat(2, 1).repeat(2, 2).astype(np.int16),
 }
@@ -76,6 +78,32 @@ def test_a_phantom_without_noise_is_an_image(tmp_path, kind):
     h.write_nifti(tmp_path / "phantom.nii", PHANTOMS[kind])
     h.write(tmp_path, h.slices(PHANTOMS[kind].astype(np.int16) * (50 if kind == "uptake" else 1)))
     assert len(open_study(tmp_path).series) == 2
+
+
+@pytest.mark.parametrize(("name", "body", "lesion"), [("pet_suv", 1, 8), ("t1", 10, 20), ("flair", 100, 255)])
+def test_a_phantom_of_small_values_is_an_image_if_it_is_named_as_just_a_sequence(tmp_path, name, body, lesion):
+    h.write_nifti(tmp_path / f"{name}.nii", np.select([BALL, HEAD], [lesion, body]).astype(np.float32))
+    h.write_nifti(tmp_path / f"{name}_lesions.nii", np.select([BALL, HEAD], [lesion, body]).astype(np.float32))
+    h.write_nifti(tmp_path / "t2.nii", MASKS["shells as floats"])
+    assert set(h.reasons(open_study(tmp_path).withheld)) == {f"{name}_lesions.nii", "t2.nii"}
+
+
+def test_a_cropped_mask_of_a_large_value_is_withheld_beside_a_scan(tmp_path):
+    h.write_nifti(tmp_path / "t1.nii", IMAGES["skull-stripped"])
+    h.write_nifti(tmp_path / "extra.nii", MASKS["large value"][2:-2, 8:32, 16:40])
+    assert list(h.reasons(open_study(tmp_path).withheld)) == ["extra.nii"]
+
+
+def test_original_dicom_of_small_values_far_apart_is_an_image(tmp_path):
+    h.write(tmp_path, h.slices(np.select([BALL, HEAD], [20, 10]).astype(np.int16), "MR"))
+    assert open_study(tmp_path).withheld == ()
+
+
+def test_a_mask_in_colour_or_as_jpeg_is_withheld_beside_a_picture(tmp_path):
+    Image.fromarray(IMAGES["eight bits"][12]).save(tmp_path / "a.png")
+    Image.fromarray(MASKS["white"][12]).save(tmp_path / "b.jpg")
+    Image.fromarray(np.uint8([[0, 0, 0], [255, 0, 0], [0, 255, 0]])[1 * BALL[12] + BALL[6]]).save(tmp_path / "c.png")
+    assert list(h.reasons(open_study(tmp_path).withheld)) == ["b.jpg", "c.png"]
 
 
 def test_a_file_that_is_named_as_a_mask_is_withheld_whatever_it_holds(tmp_path):

@@ -40,7 +40,7 @@ def describe_array(file: StudyFile, header: ArrayHeader, files: Mapping[str, Stu
     # In `ct_t2`, the 2 counts visits.
     is_ct = tally.holds_air and (named is None or naming.names_ct(stem))
     modality, sequence = ("CT", "CT") if is_ct else named or ("OT", "OT")
-    withheld = tally.verdict(hinted=naming.hints_at_a_mask(file.name))
+    withheld = tally.verdict(hinted=naming.hints_at_a_mask(file.name), named=naming.names_only_a_sequence(stem))
     if withheld is None and naming.names_a_mask(stem):
         withheld = "its name says that it is a mask"
 

@@ -16,6 +16,8 @@ _SMALL_LABEL = 32
 _NEAR = 0.02
 #: How far cubic interpolation overshoots a label.
 _RINGING = 0.15
+#: Noise makes every third voxel a dip. Ringing, which dies away from a rim, makes fewer.
+_NOISY_DIPS = 0.22
 
 
 class Tally:
@@ -28,6 +30,7 @@ class Tally:
         self._repeats: dict[float, int] = {}
         self._whole = True
         self._total = self._nonzero = self._saturated = self._air = self._dips = 0
+        self._solid = self._solid_dips = 0
 
     def add(self, values: Voxels) -> None:
         """`values` are in the order they are stored."""
@@ -47,6 +50,8 @@ class Tally:
         self._saturated += int(counts[nonzero & (off_whole < _NEAR)].sum())
         dips = which[1:-1][(which[1:-1] < which[:-2]) & (which[1:-1] < which[2:])]
         self._dips += int(((levels > 0) & ((off_whole >= _RINGING) | (levels > _SMALL_LABEL)))[dips].sum())
+        self._solid += int(counts[levels > 0.5].sum())
+        self._solid_dips += int(((levels > 0.5) & (off_whole > _NEAR / 4))[dips].sum())
         self._air += int(counts[(levels >= -1100) & (levels <= -700)].sum())
         kept = np.argsort(-counts)[: _MAX_LABELS + 1 if len(self._counts) <= _MAX_LABELS else _FEW_LABELS]
         for level, count, run_count in zip(*(part[kept].tolist() for part in (levels, counts, runs)), strict=True):
@@ -75,12 +80,15 @@ class Tally:
             return "noisy"
         return "flat" if self.low >= -1 and len(self._counts) <= _MAX_LABELS else "other"
 
-    def verdict(self, *, hinted: bool, scanned: bool = False) -> str | None:
+    def verdict(self, *, hinted: bool, scanned: bool = False, named: bool = False) -> str | None:
         """What kind of mask this is, if it is one. Flat regions of other values are a phantom without noise.
 
         `hinted`: its name suggests a mask. `scanned`: its tags say that a scanner made it.
+        `named`: its tags, or a name that is a sequence's and nothing more, say that it is an original image.
         """
         levels = len(self._counts)
+        if 1 in self._counts and set(sorted(self._counts)[1:]) <= {0, 1, 2, 3, 4} and self.low < -1:
+            return "its voxels form a mask that was padded as a CT is"
         if self.clearly_an_image or self.low < -1:
             return None
         if levels <= 1:
@@ -88,6 +96,9 @@ class Tally:
             return "every voxel has the same value, as in an empty mask" if empty else None
         if levels == 2 and (hinted or (self.low == 0 and self.high in (1, 255, 65535))):
             return "it holds only two values, as a mask does"
+        # Labels are numbered closely, where a phantom's intensities lie apart.
+        if named and not hinted and 2 < levels <= _FEW_LABELS and np.diff(sorted(self._counts)[1:]).min() > 3:
+            return None
         if self._is_label_map(hinted, 0.5 if scanned else 0.2):
             return "its voxels form a label map"
         soft = self._is_soft_mask() and (hinted or not scanned)
@@ -128,6 +139,8 @@ class Tally:
             return False
         # A rim only rises or falls, where an image that was clipped to a window also dips.
         smooth = self._dips <= 0.03 * (self._nonzero - plateau)
+        # Uptake of about 1 is a plateau too, but a noisy one.
+        smooth &= self.high <= 1 + _NEAR or self._solid_dips <= _NOISY_DIPS * self._solid
         return plateau > 0.15 * self._nonzero and (smooth or self._background > 0.97)
 
 

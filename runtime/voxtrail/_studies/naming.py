@@ -136,6 +136,11 @@ def _is_patient_number(match: re.Match[str]) -> bool:
     return match[0] == "pt" and re.match(r" ?\d", match.string[match.end() :]) is not None
 
 
+def names_only_a_sequence(name: str) -> bool:
+    """As `flair` and `PET_SUV` do, and `flair_lesions` does not."""
+    return bool(words := _words(name).split()) and all(kind_from_name(word) for word in words)
+
+
 def names_ct(name: str) -> bool:
     return _CT.search(_words(name)) is not None
 

@@ -8,8 +8,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from voxtrail._studies import naming
 from voxtrail._studies.files import StudyFile, stem_of
-from voxtrail._studies.mask_content import tally_of
-from voxtrail._studies.plan import UNKNOWN_UNIT, Candidate, PictureRecipe
+from voxtrail._studies.mask_content import Tally, tally_of
+from voxtrail._studies.plan import UNKNOWN_UNIT, Candidate, PictureRecipe, Texture
 from voxtrail._volume import LPS_TO_RAS, Volume, Voxels
 
 MAX_PIXELS = 80_000_000
@@ -41,7 +41,16 @@ def describe_picture(file: StudyFile) -> Candidate:
         oriented=False,
         warnings=[IN_COLOUR] * coloured,
         withheld=withheld,
+        texture=_texture(pixels, tally, coloured=coloured),
     )
+
+
+def _texture(pixels: Voxels, tally: Tally, *, coloured: bool) -> Texture:
+    """Colours and JPEG's ripples hide a mask's values, but it is still mostly black, with no middle tones."""
+    middle = (pixels > 0.25 * tally.high) & (pixels < 0.75 * tally.high)
+    if (pixels <= 2).mean() > 0.5 and (middle.mean() < 0.005 or (coloured and tally.texture == "flat")):
+        return "flat"
+    return "noisy" if tally.texture == "noisy" else "other"
 
 
 def _pixels(file: StudyFile) -> tuple[Voxels, bool]:

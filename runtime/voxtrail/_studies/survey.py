@@ -126,12 +126,14 @@ def _withhold_stray_pictures(candidates: list[Candidate]) -> None:
 
 
 def _withhold_flat_twins(candidates: list[Candidate]) -> None:
-    """Alone, flat regions of large values are a phantom. On the grid of a real scan, they were drawn on it."""
+    """Alone, flat regions of large values are a phantom. On a real scan's grid or unnamed beside it, a mask."""
     scans = [candidate for candidate in candidates if candidate.texture == "noisy" and not candidate.withheld]
     for candidate in candidates:
         suspect = candidate.texture == "flat" and not candidate.withheld and candidate.modality != "PT"
         if suspect and any(same_grid(candidate, scan) and scan.path != candidate.path for scan in scans):
             candidate.withheld = "its voxels form flat regions on the grid of a scan, as a label map's do"
+        elif suspect and candidate.modality == "OT" and any(scan.path != candidate.path for scan in scans):
+            candidate.withheld = "its voxels form flat regions beside a scan, as a cropped label map's do"
 
 
 def _left_out(candidate: Candidate) -> LeftOut:

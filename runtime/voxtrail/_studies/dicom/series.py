@@ -219,7 +219,7 @@ def _judge_pixels(frames: list[Frame], modality: str, description: str) -> tuple
     # PET reference objects are flat regions of small whole numbers.
     if modality == "PT" and not hinted and tally.high != 1:
         return None, "other"
-    return tally.verdict(hinted=hinted, scanned=True), tally.texture
+    return tally.verdict(hinted=hinted, scanned=True, named="DERIVED" not in first.image_type), tally.texture
 
 
 def _stored_values(frames: list[Frame]) -> Iterator[Voxels]:
