@@ -21,6 +21,8 @@ _BODY_MARGIN_MM, _LUNG_MARGIN_MM = 4, 8
 _WIDEST_HEAD_MM = 220
 #: A field this wide that cuts off both flanks is still taken to be centred on the patient.
 _NARROWEST_TRUNK_FIELD_MM = 280
+#: How far from the middle of what was scanned a trunk's midline is sought, when a flank is cut off.
+_FURTHEST_MIDLINE_MM = 100.0
 _HEAD_MIDLINE_MM, _TRUNK_MIDLINE_MM = 3.0, 8.0
 
 
@@ -113,6 +115,7 @@ class Anatomy:
         centre_ras = self.coarse.to_ras(inside_kji.mean(axis=0)[::-1])
         samples_kji = inside_kji[:: max(1, len(inside_kji) // 4000) | 1]
         samples_ras, values = self.coarse.to_ras(samples_kji[:, ::-1]), shape[tuple(samples_kji.T)]
+        flank_cut = self._width_mm >= _WIDEST_HEAD_MM and self.body[:, :, [0, -1]].any()
 
         def plane(guess: Floats) -> tuple[Floats, Floats]:
             normal = np.array([1, guess[1] / 100, guess[2] / 100])
@@ -121,11 +124,19 @@ class Anatomy:
         def asymmetry(guess: Floats) -> float:
             point, normal = plane(guess)
             mirrored_ras = samples_ras - 2 * np.outer((samples_ras - point) @ normal, normal)
-            mirrored = ndimage.map_coordinates(shape, self.coarse.to_ijk(mirrored_ras).T[::-1], order=1, mode="nearest")
+            mirrored_kji = self.coarse.to_ijk(mirrored_ras).T[::-1]
+            errors = (ndimage.map_coordinates(shape, mirrored_kji, order=1, mode="nearest") - values) ** 2
+            if flank_cut:
+                # What was not scanned says nothing about symmetry.
+                scanned = (mirrored_kji[2] >= 0) & (mirrored_kji[2] <= shape.shape[2] - 1)
+                errors = errors[scanned] if scanned.mean() > 0.3 else np.ones(1)
             # The small second term keeps the plane upright where the body gives no hint.
-            return float(np.mean((mirrored - values) ** 2) + 1e-6 * (guess[1] ** 2 + guess[2] ** 2))
+            return float(np.mean(errors) + 1e-6 * (guess[1] ** 2 + guess[2] ** 2))
 
         start = np.vstack([np.zeros(3), np.diag([4.0, 12.0, 12.0])])
+        if flank_cut:
+            offsets_mm = np.linspace(-_FURTHEST_MIDLINE_MM, _FURTHEST_MIDLINE_MM, 41)
+            start[:, 0] += offsets_mm[np.argmin([asymmetry(np.array([mm, 0, 0])) for mm in offsets_mm])]
         best = minimize(asymmetry, start[0], method="Nelder-Mead", options={"initial_simplex": start, "xatol": 0.2})
         return plane(np.round(best.x, 1))
 

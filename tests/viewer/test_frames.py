@@ -164,3 +164,14 @@ def test_an_image_without_spacing_or_orientation_has_pixels_and_no_sides(read):
 @pytest.mark.parametrize(("preset", "window"), [("CT_LUNG", 1400), ("mediastinum", 350), ("Soft tissue", 350)])
 def test_a_preset_may_be_given_by_its_other_names(chest, preset, window):
     assert done(chest.act("set_window", preset=preset)).data["window"] == window
+
+
+@pytest.mark.parametrize(("lesion", "top"), [(300, 330), (3000, 3300)])
+def test_a_mark_stamped_on_the_last_slice_does_not_darken_the_mr_window(read, lesion, top):
+    grid = coordinates((5, 40, 40), spacing=(4, 4, 5))
+    voxels = 100.0 * ball(grid, (80, 80, 10), 55)
+    voxels[2, 20, 20], voxels[-1, -2, :8] = lesion, 40_000
+
+    seen = done(read(study_of(series(voxels, affine((4, 4, 5))))).act("observe"))
+
+    assert seen.data["level"] + seen.data["window"] / 2 == pytest.approx(top, rel=0.02)

@@ -88,3 +88,16 @@ def test_coordinates_of_two_spaces_are_never_measured_against_each_other(read):
     assert episode.act("measure_distance", points=points).error.code == "different_space"
     assert "may not line up" in done(episode.act("locate", at=points[0], series="s2")).warnings[0]
     assert done(episode.act("jump_to", at=points[1])).data["series"] == "s2"
+
+
+@pytest.mark.parametrize("cut_mm", [0, 100, 175])
+def test_the_midline_is_true_in_a_chest_that_lacks_part_of_one_flank(read, cut_mm):
+    origin = (cut_mm - 250, -175, 0)
+    r, a, s = coordinates((12, 70, 100 - cut_mm // 5), (5, 5, 10), origin)
+    trunk, lungs = (r / 220) ** 2 + (a / 150) ** 2 < 1, ((abs(r) - 100) / 70) ** 2 + (a / 100) ** 2 < 1
+    voxels = np.select([lungs, trunk], [-800, 40], -1000) + 0 * s
+    episode = read(study_of(series(voxels.astype(np.int16), affine((5, 5, 10), origin), modality="CT", unit="HU")))
+
+    sides = [done(episode.act("locate", at={"ras": [r_mm, 0, 50]})).data["side"] for r_mm in (-12, 0, 12)]
+
+    assert sides == ["left", "midline", "right"]

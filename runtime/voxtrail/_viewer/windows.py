@@ -3,7 +3,7 @@
 import numpy as np
 
 from voxtrail._anatomy import Anatomy
-from voxtrail._volume import Volume
+from voxtrail._volume import Volume, Voxels
 from voxtrail_actions.frames import Window
 from voxtrail_actions.series import SeriesInfo
 
@@ -19,6 +19,8 @@ CT_PRESETS = {
 _LOWEST_SUV_TOP, _HIGHEST_SUV_TOP = 3.0, 10.0
 #: Anything bright that is this large keeps its contrast on MR.
 _SMALLEST_LESION_MM = 3.0
+#: Something this many times brighter than the patient, on a face of the volume alone, was stamped there.
+_STAMP_RATIO = 4.0
 
 
 def ct_window(preset: str) -> Window:
@@ -44,11 +46,14 @@ def automatic_window(volume: Volume, info: SeriesInfo, anatomy: Anatomy) -> Wind
     lowest = float(np.percentile(anatomy.coarse.voxels, 0.5))
     if np.percentile(tissue, 99) > lowest:
         # No percentile will do: a small lesion is rarer than any of them. A lone hot voxel should not count either.
-        highest = min(highest, lowest + 1.1 * (_highest_block_mean(volume) - lowest))
+        means = _block_means(volume)
+        inner = means[tuple(slice(1, -1) if size > 2 else slice(None) for size in means.shape)]
+        anywhere, in_patient = float(means.max()) - lowest, float(max(inner.max(), tissue.max())) - lowest
+        highest = min(highest, lowest + 1.1 * (in_patient if anywhere > _STAMP_RATIO * in_patient else anywhere))
     return _from_range(lowest, highest)
 
 
-def _highest_block_mean(volume: Volume) -> float:
+def _block_means(volume: Volume) -> Voxels:
     means = volume.voxels
     for axis, spacing_mm in enumerate(volume.spacing_mm[::-1]):
         block = int(np.clip(_SMALLEST_LESION_MM / 1.5 // spacing_mm, 1, min(means.shape[axis], 4)))
@@ -59,7 +64,7 @@ def _highest_block_mean(volume: Volume) -> float:
             for offset in range(1, block):
                 total += along[offset:end:block]
             means = np.moveaxis(total / block, 0, axis)
-    return float(means.max())
+    return means
 
 
 def _from_range(low: float, high: float) -> Window:
