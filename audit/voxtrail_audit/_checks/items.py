@@ -131,10 +131,10 @@ class _Reading:
         useful = [showing for showing in there if self._shortfall(item.view, showing) is None]
         if useful:
             seen = " and ".join(sorted({series_name(showing.series) for showing in useful}))
-            return "met", f"{seen} showed the place of {lesion.id}.", [showing.step for showing in useful]
+            return "met", f"{seen} showed the finding.", [showing.step for showing in useful]
         if there:
             return "missed", f"{_either(names)} was shown there, but {self._complaints(item.view, there)}.", ()
-        return "missed", f"No {_either(names)} slice through the place of {lesion.id} was shown.", ()
+        return "missed", f"No {_either(names)} slice through the finding was shown.", ()
 
     def _measured(self, item: Measured, lesion: Evidence) -> _Finding:
         on = {series.id for series in self._series(item.sequences)}
@@ -151,7 +151,7 @@ class _Reading:
         ]
         if not made:
             where = f" on {_either(item.sequences)}" if item.sequences else ""
-            return "missed", f"Nothing of this kind was measured{where} at the place of {lesion.id}.", ()
+            return "missed", f"Nothing of this kind was measured{where} at the finding.", ()
         listed = ", ".join(dict.fromkeys(f"{_KIND_WORDS[evidence.kind]} ({evidence.id})" for _, evidence in made))
         return "met", f"Measured by {listed}.", [step for step, _ in made]
 
