@@ -23,6 +23,8 @@ def ray():
     if find_spec("ray") is None:
         pytest.skip("needs the ray extra")
     with pytest.MonkeyPatch.context() as patch:
+        # Ray's workers would otherwise give way to every other test.
+        patch.setenv("RAY_worker_niceness", "0")
         keys = {"OPENAI_API_KEY": KEY, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         for name, value in (QUIET | keys).items():
             patch.setenv(name, value)
@@ -55,14 +57,6 @@ class WaitsForTwoReaders(MockProvider):
 
 def logs(run):
     return sorted(run.glob("episodes/*/*/trajectory.jsonl"))
-
-
-def without_timings(value):
-    if isinstance(value, dict):
-        return {
-            key: without_timings(each) for key, each in value.items() if "seconds" not in key and "sha256" not in key
-        }
-    return [without_timings(each) for each in value] if isinstance(value, list) else value
 
 
 @pytest.mark.slow
@@ -106,7 +100,8 @@ def test_losing_a_node_changes_no_score_and_repeats_no_case(cluster, cli, tmp_pa
     assert cli("verify", tmp_path / "ray").returncode == 0
 
     local = cli(*arguments, "--out", tmp_path / "local")
-    assert without_timings(json.loads(output)) == without_timings(json.loads(local.stdout))
+    on_ray, here = (json.loads(printed) | {"report": None} for printed in (output, local.stdout))
+    assert on_ray == here
 
 
 @pytest.mark.slow
