@@ -43,7 +43,7 @@ def grounding(
     slicer: SlicerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure Dice against pointing error, for segment_at and for Local Threshold. Takes about ten minutes."""
+    """Measure Dice against pointing error, for segment_at and for Local Threshold. Takes some minutes."""
     from voxtrail._slicer import start_slicer
     from voxtrail_bench._grounding import cases, presenting, summary, trials
 
