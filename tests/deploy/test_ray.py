@@ -1,5 +1,4 @@
 import json
-import os
 import secrets
 import subprocess
 import sys
@@ -28,7 +27,6 @@ def ray():
         keys = {"OPENAI_API_KEY": KEY, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         for name, value in (QUIET | keys).items():
             patch.setenv(name, value)
-        patch.delenv("ANTHROPIC_API_KEY", raising=False)
         yield
 
 
@@ -105,13 +103,15 @@ def test_losing_a_node_changes_no_score_and_repeats_no_case(cluster, cli, tmp_pa
 
 
 @pytest.mark.slow
-def test_a_node_that_lacks_the_key_stops_the_run_and_says_so(cluster, cli, tmp_path):
-    with MockProvider("anthropic", [Say()]) as provider:
-        arguments = ("--limit", 1, "--model", provider.spec, "--base-url", provider.url, "--ray", cluster.address)
-        done = cli(*PHANTOMS, *arguments, "--out", tmp_path / "run", env=os.environ | {"ANTHROPIC_API_KEY": KEY})
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_file_that_only_the_driver_can_see_stops_the_run_and_is_named(cluster, cli, tmp_path):
+    (tmp_path / "steps.jsonl").write_text('{"action": "list_series", "arguments": {}}\n')
+    # One path that leads to another folder in each process, as it can on each machine.
+    model = "script:/proc/self/cwd/steps.jsonl"
+    done = cli(*PHANTOMS, "--limit", 1, "--model", model, "--ray", cluster.address, "--out", "run", cwd=tmp_path)
     assert done.returncode == 1
     assert "The Ray node" in done.stderr
-    assert "ANTHROPIC_API_KEY" in done.stderr
+    assert "steps.jsonl" in done.stderr
     assert "Traceback" not in done.stderr
 
 
