@@ -122,6 +122,28 @@ def test_patients_with_one_anonymous_id_are_told_apart_by_birth(tmp_path):
         open_study(tmp_path)
 
 
+def test_patients_with_one_id_are_told_apart_by_name_but_not_by_its_spelling(tmp_path):
+    h.write(tmp_path / "a", h.slices(h.noise(), PatientName="ALPHA^ONE"))
+    h.write(tmp_path / "b", h.slices(h.noise(), PatientName="Alpha, O.", SeriesInstanceUID="1.8"))
+    assert len(open_study(tmp_path).series) == 2
+    h.write(tmp_path / "b", h.slices(h.noise(), PatientName="BETA^TWO", SeriesInstanceUID="1.9"))
+    with pytest.raises(StudyError, match=r"(?s)2 patients.*named ALPHA ONE.*named BETA TWO"):
+        open_study(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("tags", "warning"),
+    [
+        ({"FrameOfReferenceUID": lambda k: f"1.{k // 3 + 1}"}, "different frames of reference"),
+        ({"PhotometricInterpretation": lambda k: f"MONOCHROME{k % 2 + 1}"}, "shown as negatives"),
+    ],
+)
+def test_slices_that_disagree_about_their_series_are_warned_of(tmp_path, tags, warning):
+    h.write(tmp_path, h.slices(h.noise(), **tags))
+    (only,) = h.only_series(tmp_path).info.warnings
+    assert warning in only
+
+
 @pytest.mark.parametrize(
     "case", ["sub-0{}_T1w", "UCSF-PDGM-000{}_T1", "BraTS2021_0000{}_t1", "BraTS-GLI-0000{}-000-t1n"]
 )

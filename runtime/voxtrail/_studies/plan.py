@@ -140,6 +140,7 @@ class Candidate:
     identity: Identity = field(default_factory=Identity)
     #: Whom it shows; empty if unknown.
     patient: str = ""
+    patient_name: str = ""
     birth_date: str = ""
     scanner: str = ""
     day: date | None = None

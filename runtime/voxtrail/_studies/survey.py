@@ -166,9 +166,7 @@ def _check_one_patient(shown_as: str, offered: list[Candidate]) -> None:
     # An id from DICOM and one from a file's name are not comparable.
     for from_dicom in (True, False):
         known = [c for c in offered if c.patient and bool(c.identity.instance_uids) == from_dicom]
-        # An anonymiser may give everyone one id; birth dates then still differ.
-        by_birth = len({c.patient for c in known}) == 1 and len({c.birth_date for c in known} - {""}) > 1
-        people = [f"{c.patient}, born {c.birth_date or 'on an unknown date'}" if by_birth else c.patient for c in known]
+        people = _people(known)
         counts = Counter(people)
         if len(counts) < 2:
             continue
@@ -183,3 +181,15 @@ def _check_one_patient(shown_as: str, offered: list[Candidate]) -> None:
                 ]
             )
         )
+
+
+def _people(known: list[Candidate]) -> list[str]:
+    """An anonymiser may give everyone one id; birth dates or names may then still differ."""
+    if len({c.patient for c in known}) == 1:
+        if len({c.birth_date for c in known} - {""}) > 1:
+            return [f"{c.patient}, born {c.birth_date or 'on an unknown date'}" for c in known]
+        # One person's name is written in several ways, but they share a word.
+        names = [set(c.patient_name.casefold().replace(",", " ").split()) for c in known if c.patient_name]
+        if names and not set.intersection(*names):
+            return [f"{c.patient}, named {c.patient_name or 'nothing'}" for c in known]
+    return [c.patient for c in known]

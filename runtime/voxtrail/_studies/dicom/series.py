@@ -38,6 +38,7 @@ def describe_stack(stack: Stack) -> Candidate:
     plane = _plane(first)
     role = naming.role_of(modality, raw_description, first.image_type, plane)
     warnings, notes = [*stack.warnings, *dict.fromkeys(frame.warning for frame in frames if frame.warning)], []
+    warnings += _disagreements(frames)
 
     unit, factors = UNKNOWN_UNIT, [1.0] * len(frames)
     if modality == "PT":
@@ -94,6 +95,7 @@ def describe_stack(stack: Stack) -> Candidate:
             patient_id=tags.text("PatientID"),
         ),
         patient=patient_of(tags),
+        patient_name=tags.text("PatientName").replace("^", " ").strip(),
         birth_date=tags.text("PatientBirthDate"),
         scanner=tags.text("Manufacturer").upper()[:2],
         day=tags.day("AcquisitionDate") or tags.day("SeriesDate") or tags.day("StudyDate"),
@@ -104,6 +106,14 @@ def describe_stack(stack: Stack) -> Candidate:
 
 def patient_of(tags: Tags) -> str:
     return tags.text("PatientID") or tags.text("PatientName").strip("^ ")
+
+
+def _disagreements(frames: list[Frame]) -> Iterator[str]:
+    """The first slice speaks for the series."""
+    if len({frame.tags.text("FrameOfReferenceUID") for frame in frames} - {""}) > 1:
+        yield "Its slices name different frames of reference, so they may not line up with each other."
+    if {"MONOCHROME1", "MONOCHROME2"} <= {frame.slice.layout.photometric for frame in frames}:
+        yield "Its slices disagree on whether high values are white or black, so some are shown as negatives."
 
 
 def _plane(frame: Frame) -> Plane:
