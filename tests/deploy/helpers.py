@@ -4,7 +4,6 @@ import re
 import shlex
 import subprocess
 import sysconfig
-import time
 import venv
 from importlib.metadata import distribution
 from pathlib import Path
@@ -90,11 +89,3 @@ def read_target(slicer, out):
     return Episode(
         target_study(), EpisodeSettings(Task(questions=(Question(text="Where?"),)), "tools"), out, slicer=slicer
     )
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return value

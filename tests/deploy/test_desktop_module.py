@@ -9,7 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.deploy.helpers import PYDANTIC, Desktop, link_distributions, read_target, wait_until
+from tests.deploy.helpers import PYDANTIC, Desktop, link_distributions, read_target
+from tests.waiting import eventually
 from voxtrail._conformance import check_host
 from voxtrail._conformance.target import BALL_RAS, PLAIN_RAS
 from voxtrail._errors import SlicerError
@@ -141,7 +142,7 @@ def test_the_users_nodes_and_views_are_as_they_were_afterwards(desktop, url, tmp
         episode.act("segment_threshold", at=BALL, min=700, max=900)
         episode.act("project")
     assert desktop("view", "Red")["volume"] != "Own volume"
-    wait_until(lambda: desktop("get", "clear", "enabled"))
+    eventually(lambda: desktop("get", "clear", "enabled"))
     desktop("click", "clear")
     assert desktop("nodes") == nodes
     assert desktop("view", "Red") == red
@@ -197,7 +198,7 @@ def test_the_panel_loads_a_recorded_trajectory_and_says_when_it_was_altered(desk
 
     def load():
         desktop("click", "load")
-        return wait_until(lambda: (notice := desktop("get", "notice")) != "Loading..." and notice)
+        return eventually(lambda: (notice := desktop("get", "notice")) != "Loading..." and notice)
 
     for field, path in (("trajectory", run), ("study", study), ("program", Path(sys.executable).with_name("voxtrail"))):
         desktop("set", field, "text", f' "{path}" ')

@@ -8,7 +8,8 @@ import sys
 import psutil
 import pytest
 
-from tests.deploy.helpers import install_application, wait_until
+from tests.deploy.helpers import install_application
+from tests.waiting import eventually
 from voxtrail._errors import SlicerError
 from voxtrail._slicer import start_slicer
 from voxtrail_actions import _wire
@@ -59,7 +60,7 @@ def test_without_a_display_it_runs_under_xvfb_gets_no_key_and_leaves_no_process(
         family = psutil.Process(slicer.process.pid).children(recursive=True)
         assert "Xvfb" in [member.name() for member in family]
         assert not any("OPENAI_API_KEY" in member.environ() for member in family)
-    wait_until(lambda: all_gone(family))
+    eventually(lambda: all_gone(family))
 
 
 def test_the_application_quits_when_the_runtime_is_killed(slicers_python, a_display, tmp_path):
@@ -70,7 +71,7 @@ def test_the_application_quits_when_the_runtime_is_killed(slicers_python, a_disp
         family = psutil.Process(runtime.pid).children(recursive=True)
         runtime.kill()
     assert family
-    wait_until(lambda: all_gone(family))
+    eventually(lambda: all_gone(family))
 
 
 def test_with_nobody_to_ask_pydantic_is_not_installed(fresh_slicers_python, xvfb, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from tests.backends.mock_providers import KEY, MockProvider, Say
 from tests.deploy.cluster import QUIET, two_nodes
-from tests.deploy.helpers import wait_until
+from tests.waiting import eventually
 from voxtrail_audit import read_trajectory
 
 PHANTOMS = ("bench", "run", "--suite", "phantom-brain", "--set", "coarse=true", "--json")
@@ -79,7 +79,7 @@ def test_losing_a_node_changes_no_score_and_repeats_no_case(cluster, cli, tmp_pa
     arguments = [*PHANTOMS, "--limit", str(cases), "--model", "baseline", "--track", "tools"]
     command = [sys.executable, "-m", "voxtrail", *arguments, "--ray", cluster.address, "--out", tmp_path / "ray"]
     heads_slicers = set()
-    wait_until(lambda: not head.slicers() + doomed.slicers())
+    eventually(lambda: not head.slicers() + doomed.slicers())
 
     def the_run_is_under_way():
         heads_slicers.update(head.slicers())
@@ -87,9 +87,9 @@ def test_losing_a_node_changes_no_score_and_repeats_no_case(cluster, cli, tmp_pa
         return doomed.slicers() and logs(tmp_path / "ray")
 
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as driver:
-        wait_until(the_run_is_under_way, 300)
+        eventually(the_run_is_under_way, 300)
         doomed.kill()
-        wait_until(lambda: heads_slicers.update(head.slicers()) or driver.poll() is not None, 500)
+        eventually(lambda: heads_slicers.update(head.slicers()) or driver.poll() is not None, 500)
         output, messages = driver.communicate()
     assert driver.returncode == 0, messages
     assert "a Ray worker was lost" in messages

@@ -1,5 +1,4 @@
 import json
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -23,13 +22,6 @@ def bearer(token):
 
 def client_of(url, token=TOKEN):
     return httpx.Client(base_url=url, headers=bearer(token), timeout=120, trust_env=False)
-
-
-def eventually(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
 
 
 def events_in(lines):

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from tests.gateway.helpers import BROKEN_CASE, FIRST_CASE, SECOND_CASE, eventually
+from tests.gateway.helpers import BROKEN_CASE, FIRST_CASE, SECOND_CASE
+from tests.waiting import eventually
 from voxtrail._gateway.catalog import StudyCatalog
 from voxtrail_actions import ACTIONS
 from voxtrail_audit import read_trajectory, verify

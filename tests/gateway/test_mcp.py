@@ -9,7 +9,8 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.gateway.helpers import FIRST_CASE, eventually
+from tests.gateway.helpers import FIRST_CASE
+from tests.waiting import eventually
 from voxtrail_audit import read_trajectory, verify
 
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tests.gateway.helpers import eventually
+from tests.waiting import eventually
 from tests.web.helpers import Script, does, expect, hostile, on_screen, press, with_hostile_descriptions
 from voxtrail._agent import Model, load_backend
 from voxtrail._episode import EpisodeSettings
