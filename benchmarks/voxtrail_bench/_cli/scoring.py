@@ -8,6 +8,7 @@ import typer
 
 from voxtrail._cli import _model_options as model_options
 from voxtrail._cli._shared import JsonOption, print_json, printable
+from voxtrail._errors import VoxtrailError
 from voxtrail_bench._cli import options
 
 
@@ -53,6 +54,8 @@ def score(
             finally:
                 folder.sign(complete=read_manifest(run).complete)
     print_results(results, None, as_json=as_json)
+    if not results.scored:
+        raise VoxtrailError("No episode could be scored.")
 
 
 def report(
