@@ -8,8 +8,7 @@ from voxtrail_actions.evidence import EVIDENCE_ACTIONS, SubmitAnswer
 from voxtrail_actions.expert import EXPERT_ACTIONS
 from voxtrail_actions.primitive import PRIMITIVE_ACTIONS
 
-ACTIONS: dict[str, type[Action]] = {
-    action.name: action for action in (*PRIMITIVE_ACTIONS, *EVIDENCE_ACTIONS, *EXPERT_ACTIONS, SubmitAnswer)
-}
+_ALL: list[type[Action]] = [*PRIMITIVE_ACTIONS, *EVIDENCE_ACTIONS, *EXPERT_ACTIONS, SubmitAnswer]
+ACTIONS: dict[str, type[Action]] = {action.name: action for action in _ALL}
 
 __all__ = ["ACTIONS", "Action"]

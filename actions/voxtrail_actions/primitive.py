@@ -1,10 +1,10 @@
 """Looking: the actions that move the viewer. Each that changes the view returns the new frame."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from voxtrail_actions.base import Action, Id, Plane
+from voxtrail_actions.base import Action, Id, Plane, Value
 from voxtrail_actions.places import Coordinate, Place
 from voxtrail_actions.results import Location, SeriesList, Sheet, View
 
@@ -27,7 +27,7 @@ class ViewAction(Action):
     """Arguments that let one call set up a whole view. They stay in force afterwards."""
 
     layer = "primitive"
-    result = View
+    result: ClassVar[type[Value]] = View
 
     plane: Plane | None = None
     preset: Preset | None = None

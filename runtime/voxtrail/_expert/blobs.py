@@ -39,7 +39,7 @@ def find_blobs(image: Volume, radius_mm: float, least_contrast: float, where: Ma
             along, across = first + second, first - second
             hessian[:, row, column] = (flat[at + along] + flat[at - along] - flat[at + across] - flat[at - across]) / 4
     weakest, _, strongest = np.linalg.eigvalsh(-hessian * scale).T
-    contrast = np.round(weakest * np.sqrt(np.clip(weakest / strongest, 0, 1)), 3)
+    contrast = np.round(weakest * np.sqrt(np.maximum(weakest, 0) / strongest), 3)
     at, contrast = at[contrast > least_contrast], contrast[contrast > least_contrast]
     response = np.zeros(flat.shape)
     response[at] = contrast

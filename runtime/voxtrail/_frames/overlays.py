@@ -19,9 +19,9 @@ def draw_grid(image: Image.Image, grid: Grid, tile: Rect) -> None:
         pen.line((x, tile.y, x, area.y + area.height), fill=GUIDE)
         pen.line((tile.x, y, area.x + area.width, y), fill=GUIDE)
     for cell in range(grid.size):
-        x, y = area.x + (cell + 0.5) * cell_width, area.y + (cell + 0.5) * cell_height
-        write(image, ascii_uppercase[cell], x, tile.y - LINE_PX, GUIDE, "centre")
-        write(image, str(cell + 1), tile.x - 4, y - LINE_PX / 2, GUIDE, "right")
+        middle_x, middle_y = area.x + (cell + 0.5) * cell_width, area.y + (cell + 0.5) * cell_height
+        write(image, ascii_uppercase[cell], middle_x, tile.y - LINE_PX, GUIDE, "centre")
+        write(image, str(cell + 1), tile.x - 4, middle_y - LINE_PX / 2, GUIDE, "right")
 
 
 def draw_rulers(image: Image.Image, tile: Rect) -> None:

@@ -75,7 +75,8 @@ class Stack:
     def index_at(self, plane: Plane, position_mm: float) -> int:
         """The nearest slice, counting on past either end."""
         axis = PLANE_AXIS[plane]
-        return math.floor((position_mm - self.position_mm(plane, 0)) / self.volume.ijk_to_ras[axis, axis] + 0.5)
+        step_mm = float(self.volume.ijk_to_ras[axis, axis])
+        return math.floor((position_mm - self.position_mm(plane, 0)) / step_mm + 0.5)
 
     def onto_slice(self, plane: Plane, index: float, point_ras: ArrayLike) -> Vector:
         point_ijk = self.volume.to_ijk(point_ras)

@@ -119,7 +119,7 @@ def project(viewer: Viewer, action: primitive.Project) -> Reply:
     extent_mm = max(shot.extent_mm[0] for shot in shots), max(shot.extent_mm[1] for shot in shots)
     for number, shot in enumerate(shots):
         first, last = 0, stack.slices(shot.plane) - 1
-        caption = shot.plane
+        caption: str = shot.plane
         if action.slab_mm is not None:
             reach = int(action.slab_mm / 2 / stack.slice_spacing_mm(shot.plane) + 1e-6)
             first, last = max(first, shot.index - reach), min(last, shot.index + reach)
