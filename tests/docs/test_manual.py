@@ -63,7 +63,7 @@ def test_every_command_and_flag_in_the_manual_exists():
     assert lines
     for line in lines:
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)
-        while hasattr(command, "get_command"):
+        while hasattr(command, "get_command") and (words or not command.invoke_without_command):
             command = command.get_command(None, words.pop(0))
             assert command is not None, line
         flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)} | {"--help"}
