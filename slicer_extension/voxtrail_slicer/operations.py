@@ -39,7 +39,8 @@ def _load_volume(workspace: Workspace, load: wire.LoadVolume, _: bytes) -> tuple
 
 def _render(workspace: Workspace, render: wire.Render, _: bytes) -> tuple[wire.Rendered, bytes]:
     drawn = [workspace.renderer.render(picture, workspace.node) for picture in render.pictures]
-    pixels = b"".join(rgb.tobytes() for rgb, _ in drawn)
+    # Much quicker than `tobytes` on pictures that are stored bottom row first.
+    pixels = b"".join(np.ascontiguousarray(rgbx).data for rgbx, _ in drawn)
     return wire.Rendered(mappings=tuple(mapping for _, mapping in drawn)), pixels
 
 

@@ -14,6 +14,7 @@ from voxtrail_slicer.volumes import add_volume_node, set_voxels
 from voxtrail_slicer.vtk_arrays import from_vtk_image, from_vtk_matrix, to_vtk_matrix, updated_output
 
 _COLOUR_STOPS = {"grey": ((0, 0, 0), (255, 255, 255)), "inverted": ((255, 255, 255), (0, 0, 0)), "hot": HOT_STOPS}
+_RESLICE_THREADS = 4
 
 
 class Renderer:
@@ -28,6 +29,8 @@ class Renderer:
         self._composite = self._logic.GetSliceCompositeNode()
         # Otherwise desktop Slicer would put whatever the user loads into this view.
         self._composite.SetDoPropagateVolumeSelection(False)
+        for layer in (self._logic.GetBackgroundLayer(), self._logic.GetForegroundLayer()):
+            layer.GetReslice().SetNumberOfThreads(_RESLICE_THREADS)
         self._colours: dict[str, Any] = {}
         self._slabs: dict[str, Any] = {}
 

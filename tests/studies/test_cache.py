@@ -1,3 +1,4 @@
+import errno
 import gc
 import json
 import os
@@ -160,3 +161,22 @@ def test_a_process_that_dies_while_writing_leaves_nothing_that_is_read(study, ca
     assert json.loads(cli("cache", "--json").stdout)["series"] == 2
     assert "in use by running episodes" in cli("cache", "clear").stdout
     assert {path.name for path in cache.iterdir()} == {Path(held.voxels.filename).name, "notes.txt"}
+
+
+def test_a_series_that_is_resampled_after_decoding_is_stored_once(tmp_path, cache):
+    voxels = h.noise()
+    datasets = h.slices(voxels)
+    h.write(tmp_path / "gap", datasets[:2] + datasets[3:])
+    volume = h.only_series(tmp_path / "gap").load()
+    assert len(volume.voxels) == len(voxels)
+    assert list(cache.glob("*.npy")) == [Path(volume.voxels.filename)]
+
+
+def test_a_study_opens_when_the_disk_is_too_full_to_cache_it(study, cache, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    monkeypatch.setattr(np.lib.format, "header_data_from_array_1_0", full)
+    h.assert_slices_in_place(h.only_series(study).load(), h.noise())
+    assert list(cache.glob("*.npy")) == []

@@ -13,11 +13,11 @@ from voxtrail._frames.lettering import MARGIN
 def place_pictures(layout: Layout, pictures_rgbx: bytes) -> tuple[Image.Image, str]:
     """The frame with nothing drawn on it yet, and the hash that a rerun must match."""
     image = Image.new("RGB", (layout.width, layout.height), MARGIN)
-    start = 0
+    start, pixels = 0, memoryview(pictures_rgbx)
     for rect in layout.rects:
         size = int(rect.width), int(rect.height)
         end = start + size[0] * size[1] * 4
-        image.paste(Image.frombytes("RGB", size, pictures_rgbx[start:end], "raw", "RGBX"), (int(rect.x), int(rect.y)))
+        image.paste(Image.frombytes("RGB", size, pixels[start:end], "raw", "RGBX"), (int(rect.x), int(rect.y)))
         start = end
     return image, hashlib.sha256(image.tobytes()).hexdigest()
 

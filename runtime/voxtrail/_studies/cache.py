@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from voxtrail._errors import VoxtrailError
 from voxtrail._volume import Voxels
@@ -96,10 +97,7 @@ class Cache:
 
     def write_voxels(self, voxels: Voxels) -> "np.memmap | None":
         """`voxels` are C-contiguous. None if there is no room, even after evicting all that is not in use."""
-        if (
-            voxels.nbytes > self.limit_bytes
-            or self.shrink(self.limit_bytes - voxels.nbytes).bytes + voxels.nbytes > self.limit_bytes
-        ):
+        if not self.make_room(voxels.nbytes):
             return None
         path = self.folder / f"{secrets.token_hex(16)}.npy"
         try:
@@ -130,6 +128,9 @@ class Cache:
         _mark_used(path)
         return voxels
 
+    def make_room(self, size: int) -> bool:
+        return size <= self.limit_bytes and self.shrink(self.limit_bytes - size).bytes + size <= self.limit_bytes
+
     def shrink(self, target_bytes: float) -> Usage:
         """Removes what was used longest ago, but never what a process has mapped. Returns what is left."""
         entries = []
@@ -147,8 +148,56 @@ class Cache:
         return Usage(series, total)
 
 
+class Drafts:
+    """Arrays that lie in the cache's files from the start. Copying a series there takes longer than decoding it."""
+
+    def __init__(self, cache: Cache | None) -> None:
+        self._cache = cache
+        self._arrays: dict[Path, Voxels] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Voxels:
+        kind = np.dtype(dtype)
+        size = math.prod(shape) * kind.itemsize
+        # Unless its space is reserved first, writing to a map on a full disk kills the process.
+        if self._cache is None or not hasattr(os, "posix_fallocate") or not self._cache.make_room(size):
+            return np.empty(shape, kind)
+        path = self._cache.folder / f"{secrets.token_hex(16)}.npy"
+        try:
+            with _create(path) as stream:
+                _hold(stream)
+                np.lib.format.write_array_header_1_0(
+                    stream, {"descr": kind.str, "fortran_order": False, "shape": shape}
+                )
+                stream.flush()
+                os.posix_fallocate(stream.fileno(), stream.tell(), size)
+                self._arrays[path] = np.asarray(np.memmap(stream, kind, "r+", stream.tell(), shape))
+        except OSError:
+            _remove(path)
+            return np.empty(shape, kind)
+        return self._arrays[path]
+
+    def keep(self, voxels: Voxels) -> "np.memmap | None":
+        """As `Cache.write_voxels`, with no copy if they are exactly one of the drafts."""
+        assert self._cache is not None
+        for path, draft in self._arrays.items():
+            if _layout(draft) == _layout(voxels):
+                del self._arrays[path]
+                return self._cache.map_voxels(path.name)
+        self.close()
+        return self._cache.write_voxels(voxels)
+
+    def close(self) -> None:
+        """An array stays usable after its file is removed."""
+        while self._arrays:
+            _remove(self._arrays.popitem()[0])
+
+
+def _layout(voxels: Voxels) -> tuple[object, ...]:
+    return voxels.ctypes.data, voxels.dtype, voxels.shape, voxels.strides
+
+
 def _create(path: Path) -> IO[bytes]:
-    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+    return open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def _mark_used(path: Path) -> None:

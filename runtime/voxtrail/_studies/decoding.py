@@ -3,11 +3,12 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from voxtrail._errors import StudyError
 from voxtrail._studies.array_voxels import read_array
@@ -22,6 +23,8 @@ from voxtrail._volume import Floats, Volume, Voxels
 
 THREADS = min(os.cpu_count() or 1, 8)
 _INT16 = np.iinfo(np.int16)
+#: Like `np.empty`.
+Allocate = Callable[[tuple[int, ...], DTypeLike], Voxels]
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,10 @@ class _TooLargeForInt16(Exception):
     pass
 
 
-def decode(recipe: Recipe, files: Mapping[str, StudyFile]) -> Decoded:
+def decode(recipe: Recipe, files: Mapping[str, StudyFile], allocate: Allocate) -> Decoded:
     with warnings.catch_warnings(action="ignore"):
         if isinstance(recipe, StackRecipe):
-            decoded = _decode_stack(recipe, files)
+            decoded = _decode_stack(recipe, files, allocate)
         else:
             try:
                 if isinstance(recipe, ArrayRecipe):
@@ -57,17 +60,17 @@ def decode(recipe: Recipe, files: Mapping[str, StudyFile]) -> Decoded:
     return replace(decoded, volume=volume.with_voxels(_smallest_exact(volume.voxels)).canonical())
 
 
-def _decode_stack(recipe: StackRecipe, files: Mapping[str, StudyFile]) -> Decoded:
+def _decode_stack(recipe: StackRecipe, files: Mapping[str, StudyFile], allocate: Allocate) -> Decoded:
     whole = all(
         part.slope.is_integer() and part.intercept.is_integer() and "f" not in part.layout.dtype
         for part in recipe.slices
     )
     grid, notices = grid_of(recipe), []
     try:
-        slices = _empty_stack(recipe, grid.ijk_to_ras, np.int16 if whole else np.float32)
+        slices = _empty_stack(recipe, grid.ijk_to_ras, np.int16 if whole else np.float32, allocate)
         damaged = _read_slices(recipe, files, slices)
     except _TooLargeForInt16:
-        slices = _empty_stack(recipe, grid.ijk_to_ras, np.float32)
+        slices = _empty_stack(recipe, grid.ijk_to_ras, np.float32, allocate)
         damaged = _read_slices(recipe, files, slices)
 
     if damaged:
@@ -84,9 +87,9 @@ def _decode_stack(recipe: StackRecipe, files: Mapping[str, StudyFile]) -> Decode
     return replace(decoded, volume=Volume(resample(slices, grid, whole_numbers=recipe.whole_numbers), grid.ijk_to_ras))
 
 
-def _empty_stack(recipe: StackRecipe, ijk_to_ras: Floats, dtype: type[np.int16 | np.float32]) -> Voxels:
+def _empty_stack(recipe: StackRecipe, ijk_to_ras: Floats, dtype: DTypeLike, allocate: Allocate) -> Voxels:
     """Flipped beforehand, so that an axial series is contiguous once it is canonical, and is never copied."""
-    slices = np.empty((len(recipe.slices), recipe.rows, recipe.columns), dtype)
+    slices = allocate((len(recipe.slices), recipe.rows, recipe.columns), dtype)
     return np.flip(slices, tuple(2 - axis for axis in range(3) if ijk_to_ras[axis, axis] < 0))
 
 

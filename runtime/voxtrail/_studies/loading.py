@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache as memoised
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from voxtrail._errors import StudyError
-from voxtrail._studies.cache import Cache
+from voxtrail._studies.cache import Cache, Drafts
 from voxtrail._studies.files import Listing, StudyFile
 from voxtrail._studies.plan import Plan, PlannedSeries, Recipe, StackRecipe, files_of
 from voxtrail._study import LeftOut
@@ -85,25 +86,30 @@ def _volume(recipe: Recipe, own: list[StudyFile], *, settled: bool) -> tuple[Vol
 
     from voxtrail._studies.decoding import decode
 
-    decoded = decode(recipe, {file.name: file for file in own})
-    _check_unchanged(own)
-    lasting = not any(item.reason.startswith("cannot be read") for item in decoded.damaged)
-    volume, damaged = decoded.volume.with_voxels(np.ascontiguousarray(decoded.volume.voxels)), list(decoded.damaged)
-    if cache and key and lasting:
-        names = [file.name for file in own]
-        volume = _store(
-            cache, key, volume, decoded.warnings, tuple((names.index(item.path), item.reason) for item in damaged)
-        )
-    return volume, decoded.warnings, damaged
+    with closing(Drafts(cache)) as drafts:
+        decoded = decode(recipe, {file.name: file for file in own}, drafts.empty)
+        _check_unchanged(own)
+        lasting = not any(item.reason.startswith("cannot be read") for item in decoded.damaged)
+        volume = decoded.volume.with_voxels(np.ascontiguousarray(decoded.volume.voxels))
+        if cache and key and lasting:
+            names = [file.name for file in own]
+            damaged = tuple((names.index(item.path), item.reason) for item in decoded.damaged)
+            volume = _store(cache, drafts, key, volume, decoded.warnings, damaged)
+    return volume, decoded.warnings, list(decoded.damaged)
 
 
 def _store(
-    cache: Cache, key: str, volume: Volume, warnings: tuple[str, ...], damaged: tuple[tuple[int, str], ...]
+    cache: Cache,
+    drafts: Drafts,
+    key: str,
+    volume: Volume,
+    warnings: tuple[str, ...],
+    damaged: tuple[tuple[int, str], ...],
 ) -> Volume:
     """The same volume, mapped from the cache if there is room."""
     with ThreadPoolExecutor(1) as pool:
         hashing = pool.submit(lambda: volume.fingerprint)
-        voxels = cache.write_voxels(volume.voxels)
+        voxels = drafts.keep(volume.voxels)
     if voxels is None:
         return volume
     path = Path(str(voxels.filename))
