@@ -46,12 +46,10 @@ def main() -> None:
     parent = os.getppid()
     token = sys.stdin.buffer.readline().decode().strip()
     threading.Thread(target=_exit_when_input_closes, daemon=True).start()
-    # Pictures are small: for any filter but the reslice, starting threads costs more than it saves.
-    vtkMultiThreader.SetGlobalDefaultNumberOfThreads(1)
-    vtkMultiThreader.SetGlobalMaximumNumberOfThreads(
-        int(os.environ.get("VOXTRAIL_SLICER_THREADS", os.cpu_count() or 1))
-    )
-    vtkSMPTools.Initialize(1)
+    # Pictures are small: starting threads for each filter costs more than it saves.
+    threads = int(os.environ.get("VOXTRAIL_SLICER_THREADS", "1"))
+    vtkMultiThreader.SetGlobalMaximumNumberOfThreads(threads)
+    vtkSMPTools.Initialize(threads)
 
     server = BridgeServer(Workspace(make_host()), OPERATIONS, token)
     print(f"port {server.port}", flush=True)

@@ -14,7 +14,6 @@ from voxtrail_slicer.volumes import add_volume_node, set_voxels
 from voxtrail_slicer.vtk_arrays import from_vtk_image, from_vtk_matrix, to_vtk_matrix, updated_output
 
 _COLOUR_STOPS = {"grey": ((0, 0, 0), (255, 255, 255)), "inverted": ((255, 255, 255), (0, 0, 0)), "hot": HOT_STOPS}
-_RESLICE_THREADS = 4
 
 
 class Renderer:
@@ -29,8 +28,6 @@ class Renderer:
         self._composite = self._logic.GetSliceCompositeNode()
         # Otherwise desktop Slicer would put whatever the user loads into this view.
         self._composite.SetDoPropagateVolumeSelection(False)
-        for layer in (self._logic.GetBackgroundLayer(), self._logic.GetForegroundLayer()):
-            layer.GetReslice().SetNumberOfThreads(_RESLICE_THREADS)
         self._colours: dict[str, Any] = {}
         self._slabs: dict[str, Any] = {}
 
@@ -64,6 +61,9 @@ class Renderer:
         self._composite.SetForegroundOpacity(picture.opacity if foreground_id else 0)
         self._composite.EndModify(was_modifying)
         aim_slice_node(self._slice, picture)
+        for layer in (self._logic.GetBackgroundLayer(), self._logic.GetForegroundLayer()):
+            # Slicer sets this even with no slab, which turns off VTK's five times faster path for aligned slices.
+            layer.GetReslice().SetSlabSliceSpacingFraction(1)
 
         pixels = self._blended(picture)
         xy_to_ras = from_vtk_matrix(self._slice.GetXYToRAS())
