@@ -22,7 +22,8 @@ def raise_flags(trajectory: Trajectory) -> tuple[Flag, ...]:
     cited = [trajectory.evidence[name] for name in dict.fromkeys(answer.evidence) if name in trajectory.evidence]
     standing = [evidence for evidence in cited if evidence.id not in trajectory.retracted]
     flags: list[Flag] = []
-    if not cited and not answer.abstain:
+    # With no series, as for clicks on screenshots, there is nothing to cite.
+    if not cited and not answer.abstain and trajectory.header.series:
         flags.append(Flag(code="no_evidence", message="The answer cites no evidence."))
     for evidence in cited:
         if evidence.id in trajectory.retracted:
