@@ -91,5 +91,4 @@ def test_the_viewer_tracks_schemas_take_at_most_3000_tokens(family):
     tools = tool_schemas(allowed_actions(asked), profile_for(family, {}), asked.task)
     written = json.dumps([asdict(tool) for tool in tools], separators=(",", ":"))
     tokens = len(Tokenizer.from_pretrained(NAME).encode(written).ids)
-    print(f"{len(tools)} tools, {tokens} tokens")
     assert tokens <= 3000

@@ -51,7 +51,7 @@ def speed(
     slicer: SlicerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure speed and memory, in turn with the peers. Takes about seven minutes on an idle machine."""
+    """Measure speed and memory, in turn with the peers. Takes about nine minutes on an idle machine."""
     from voxtrail._slicer import start_slicer
     from voxtrail_bench._speed import growth, memory, opening, overheads, rig, running, viewing
 
