@@ -14,6 +14,7 @@ from tests.bench.helpers import phantoms, reader, run
 from tests.web.helpers import PATIENCE_MS, chromium, press
 from voxtrail_audit import verify
 from voxtrail_audit._manifest import verify_run
+from voxtrail_bench._suite import SuiteSource
 
 SUITE = ["--suite", "phantom-brain", "--set", "coarse=true", "--limit", "5"]
 
@@ -94,3 +95,11 @@ def test_a_dry_run_lists_the_cases_and_writes_nothing(tmp_path, cli):
     listed = cli("bench", "run", *SUITE, "--out", tmp_path / "run", "--dry-run", "--json")
     assert json.loads(listed.stdout)["found"] == [f"phantom-brain-000{number}" for number in range(1, 6)]
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_in_which_every_episode_failed_cannot_be_scored(tmp_path, cli, slicer):
+    (tmp_path / "scan.nii").write_text("not an image")
+    (tmp_path / "cases.csv").write_text("case,study,question,options,answer\none,scan.nii,Side?,left|right,left\n")
+    run(SuiteSource(name=str(tmp_path / "cases.csv")), tmp_path / "run", slicer, model="baseline")
+    scored = cli("bench", "score", tmp_path / "run")
+    assert (scored.returncode, "No episode could be scored" in scored.stderr) == (1, True)
