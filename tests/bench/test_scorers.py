@@ -121,6 +121,26 @@ def test_each_rate_stands_beside_its_blind_baseline_and_its_ceiling():
     assert any(warning.startswith("Task 0.667 does not beat the 0.778") for warning in summary.warnings)
 
 
+def asked(name, options, label):
+    each = scored(name, {"x": label}, {"x": label}, "no mask", None)
+    task = Task(questions=(Question(id="x", text="Which?", options=options),))
+    return Scored(each.case.model_copy(update={"task": task}), 1, each.score)
+
+
+def test_the_blind_baseline_ignores_how_each_case_spells_an_option():
+    cases = [("Left", "Right"), ("left", "right"), ("Left", "Right"), ("left", "RIGHT")]
+    labels = ["Left", "right", "Right", "RIGHT"]
+    metrics = summarise_readings(list(map(asked, "1234", cases, labels))).metrics
+    assert (metrics["task"].blind, metrics["balanced.x"].blind) == (3 / 4, 1 / 2)
+
+
+def test_where_each_case_has_its_own_options_the_blind_baseline_is_the_commonest_letter():
+    cases = [asked(str(case), (f"a{case}", f"b{case}"), f"{'b' if case else 'a'}{case}") for case in range(10)]
+    summary = summarise_readings(cases)
+    assert summary.details["commonest_answers"] == {"x": "option B"}
+    assert [summary.metrics[name].blind for name in ("task", "case_exact", "balanced.x")] == [0.9] * 3
+
+
 def test_an_interval_matches_the_binomial_one():
     metric = rate("half", [(str(case), Tally(case % 2)) for case in range(400)])
     assert (metric.low, metric.high) == pytest.approx((0.451, 0.549), abs=0.006)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from voxtrail_bench._scoring.blind import blind_scores, right_answers
+from voxtrail_bench._scoring.blind import blind_scores, constant_answers, is_right, right_answers
 from voxtrail_bench._scoring.intervals import UnitTally, balanced_rate, mean, present, rate, ratio, tallies_of
 from voxtrail_bench._scoring.reading import ABSTAINED, UNANSWERED, UNMAPPED
 from voxtrail_bench._scoring.scores import Metric, Scored, Section, Summary, Table, Tally
+from voxtrail_bench._tables import folded
 
 _MEANINGS = (
     "Task is the share of answers that are right. Loc is the share of masks that the main evidence points into. "
@@ -53,8 +54,8 @@ def balanced_over(label: str, scored: Sequence[Scored], key: str, class_of: Call
         return None
     # The best constant answer, which need not be the commonest once classes weigh the same.
     blind = max(
-        fmean(fmean(each.case.labels[key] == answer for each in members) for members in classes.values())
-        for answer in {each.case.labels[key] for members in classes.values() for each in members}
+        fmean(fmean(is_right(each.case, key, answer) for each in members) for members in classes.values())
+        for answer in constant_answers([each.case for members in classes.values() for each in members], key)
     )
     return balanced_rate(label, [tallies_of(members, f"question.{key}") for members in classes.values()], blind=blind)
 
@@ -106,7 +107,7 @@ def _add_answers(summary: Summary, scored: Sequence[Scored], loc: Metric | None)
 
 
 def _label_of(key: str) -> Callable[[Scored], str]:
-    return lambda each: each.case.labels[key]
+    return lambda each: folded(each.case.labels[key])
 
 
 def _confusion(scored: Sequence[Scored], key: str) -> dict[str, dict[str, int]]:

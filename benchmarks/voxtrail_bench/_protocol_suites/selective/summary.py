@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from voxtrail_bench._protocol_suites.selective import confidence
 from voxtrail_bench._protocol_suites.selective.confidence import Judged
+from voxtrail_bench._scoring.blind import blind_scores
 from voxtrail_bench._scoring.intervals import present, rate, statistic, tallies_of
 from voxtrail_bench._scoring.scores import Cell, Metric, Scored, Section, Summary, Table
 
@@ -130,9 +131,11 @@ def _shares(scored: Sequence[Scored]) -> dict[str, int | float | None]:
 
 
 def _commonest_share(scored: Sequence[Scored]) -> float | None:
-    """The accuracy of always giving the commonest set of answers."""
+    """The accuracy of always giving the commonest set of answers, or each question's commonest if that does better."""
+    if not scored:
+        return None
     counts = Counter(tuple(sorted(each.case.labels.items())) for each in scored)
-    return max(counts.values()) / len(scored) if scored else None
+    return max(max(counts.values()) / len(scored), blind_scores([each.case for each in scored]).case_exact)
 
 
 def _chance(scored: Scored) -> float:
