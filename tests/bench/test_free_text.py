@@ -102,3 +102,19 @@ def test_the_lung_questions_are_read_in_clinical_words(key, text, option):
 )
 def test_sizes_and_plain_answers(key, text, option):
     assert mapped("phantom-lung", key, text) == option
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "option"),
+    [
+        (("HER2+", "HER2-"), "HER2 positive", None),
+        (("HER2+", "HER2-"), "It is HER2-.", "HER2-"),
+        (("HER2+", "HER2-"), "It is HER2+.", "HER2+"),
+        (("-1", "0", "1"), "-1", "-1"),
+        (("-1", "0", "1"), "A score of 1.", "1"),
+        (("1", "2"), "1.5", None),
+        (("1", "2"), "0.2", None),
+    ],
+)
+def test_a_sign_and_a_decimal_point_are_part_of_an_answer(options, text, option):
+    assert map_answer(text, options, {}) == option

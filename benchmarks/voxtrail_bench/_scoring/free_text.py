@@ -9,6 +9,9 @@ _NO_TUMOUR = (
     r"pulmonary|intracranial|suspicious|primary))* (?:tumour|lesion|mass|nodule|neoplasm|malignancy|cancer|abnormality)"
     r"s?(?! effect)|^normal(?: \w+)?$|^none$|(?:study|scan|brain|chest|lungs) (?:is|are) normal"
 )
+_MINUS = re.compile(r"(?<=\w)[-‐–](?!\w)|(?<!\w)[-‐–](?=\d)")
+#: A mention is neither part of a word nor one side of a decimal point.
+_START, _END = r"(?<!\w)(?!(?<=\d\.)\d)", r"(?!\w|(?<=\d)\.\d)"
 _CLAUSE_END = re.compile(r"[;:,()\n]|\.(?!\d)|\b(?:but|however|instead|whereas|although|so|with)\b")
 #: Negations that hold a word which otherwise ends a clause.
 _DENIAL = re.compile(
@@ -36,6 +39,11 @@ _SIZE_CLASS = re.compile(rf"(?:({_BELOW})|({_ABOVE})) ?(\d+(?:\.\d+)?) ?(mm|cm)"
 
 def map_answer(text: str, options: Sequence[str], wordings: Mapping[str, str]) -> str | None:
     """An option's own text; else the one option that is mentioned and not negated."""
+    if any(_MINUS.search(option) for option in options):
+        # Hyphens are otherwise dropped, and "HER2 positive" would mention "HER2-".
+        signed = {_MINUS.sub("\N{MINUS SIGN}", option): option for option in options}
+        found = map_answer(_MINUS.sub("\N{MINUS SIGN}", text), list(signed), wordings)
+        return found and signed[found]
     said = plain(text)
     by_text = {plain(option): option for option in options}
     opening = re.match(r"(yes|no)[.,;:!]", said)
@@ -44,7 +52,7 @@ def map_answer(text: str, options: Sequence[str], wordings: Mapping[str, str]) -
     mentions = [
         (match.start(), match.end(), option)
         for option in options
-        for match in re.finditer(rf"(?<!\w)(?:{_pattern(option, wordings)})(?!\w)", said)
+        for match in re.finditer(f"{_START}(?:{_pattern(option, wordings)}){_END}", said)
     ]
     # "Non small cell" is not a mention of "small cell".
     whole = [m for m in mentions if not any(o[0] <= m[0] and m[1] <= o[1] and o[:2] != m[:2] for o in mentions)]
