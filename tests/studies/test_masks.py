@@ -162,3 +162,9 @@ def test_two_distant_frames_of_a_dicom_seg_are_each_one_slice_thick(tmp_path):
     dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = None
     dataset.save_as(tmp_path / "seg")
     assert h.measure(read_masks(tmp_path / "seg")["mass"])[1] == pytest.approx(sparse.sum() * 0.009)
+
+
+def test_a_scan_is_not_taken_for_a_map_of_many_labels(tmp_path):
+    scan = np.arange(256, dtype=np.uint8).reshape(4, 8, 8)
+    with pytest.raises(StudyError, match="not a mask: it has 255 different values"):
+        read_masks(h.write_nifti(tmp_path / "flair.nii", scan, np.eye(4)))

@@ -22,7 +22,8 @@ from voxtrail._volume import Volume
 if TYPE_CHECKING:
     from pydicom.dataset import Dataset
 
-_MAX_LABELS = 4096
+#: Above the usual atlases, and below the grey levels of even an 8-bit scan.
+_MAX_LABELS = 200
 
 
 @dataclass(frozen=True)
