@@ -9,7 +9,7 @@ from voxtrail._agent import ask, load_backend
 from voxtrail._backends.json_mode import calls_in
 from voxtrail._backends.loading import _without_folders
 from voxtrail._phantoms import brain_phantom
-from voxtrail.backends import Call
+from voxtrail.backends import Call, Reply
 
 LINES = '{"action": "scroll_to_slice", "arguments": {"index": 3}}\n\n{"action": "dance"}\n'
 
@@ -109,3 +109,21 @@ def test_the_manuals_backend_reads_a_study(slicer, tmp_path, monkeypatch):
 
     assert len(example.splitlines()) < 30
     assert (trajectory.answer.answers, trajectory.answer.evidence) == ({"q1": "midline"}, ("e1",))
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ("left", "reply must be of type Reply, not str"),
+        (Reply(calls=Call("observe")), "Reply.calls must be of type tuple, not Call"),
+        (Reply(usage={"input_tokens": 3}), "Reply.usage must be of type Usage, not dict"),
+    ],
+)
+def test_a_reply_of_the_wrong_type_is_named_and_blamed_on_the_backend(reply, cause, slicer, tmp_path):
+    class Careless:
+        def reply(self, request):
+            return reply
+
+    outcome = read(Careless(), tmp_path / "out", slicer).outcome
+    assert outcome.outcome == "provider"
+    assert cause in outcome.detail

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from voxtrail._backends.profiles import Profile
 from voxtrail._backends.redaction import redact
 from voxtrail._logging import get_logger
-from voxtrail.backends import Backend, Call, ProviderError, Reply, Request
+from voxtrail.backends import Backend, Call, ProviderError, Reply, Request, Usage
 
 _LONGEST_BACKOFF_S = 60
 _LONGEST_RETRY_AFTER_S = 600
@@ -71,8 +71,7 @@ class Model:
         except Exception as error:
             log.debug("backend raised", exc_info=True)
             raise ProviderError(f"The backend raised {type(error).__name__}: {error}") from error
-        if not isinstance(reply, Reply) or not all(isinstance(call, Call) for call in reply.calls):
-            raise ProviderError("A backend must return a voxtrail.backends.Reply, whose calls are Call objects.")
+        _check_reply(reply)
         return reply
 
     def _pause_s(self, error: ProviderError, attempt: int) -> float:
@@ -91,6 +90,24 @@ class Model:
 
 def as_model(backend: Backend) -> Model:
     return backend if isinstance(backend, Model) else Model(backend, type(backend).__name__)
+
+
+def _check_reply(reply: Reply) -> None:
+    """Nothing enforces a dataclass's annotations, and a wrong type would otherwise fail far from its cause."""
+    _check_type("reply", reply, Reply)
+    _check_type("Reply.text", reply.text or "", str)
+    _check_type("Reply.reasoning", reply.reasoning or "", str)
+    _check_type("Reply.usage", reply.usage, Usage)
+    _check_type("Reply.calls", reply.calls, tuple, list)
+    for call in reply.calls:
+        _check_type("call", call, Call)
+        _check_type("Call.name", call.name, str)
+        _check_type("Call.id", call.id or "", str)
+
+
+def _check_type(name: str, value: object, *kinds: type) -> None:
+    if not isinstance(value, kinds):
+        raise ProviderError(f"The backend's {name} must be of type {kinds[0].__name__}, not {type(value).__name__}.")
 
 
 def _wait(seconds: float, stopped: Callable[[], bool]) -> None:
