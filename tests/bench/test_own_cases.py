@@ -84,6 +84,11 @@ def test_a_faulty_manifest_is_refused_with_its_line(tmp_path, content, message):
         cases_of(tmp_path, content)
 
 
+def test_a_mistyped_manifest_is_named_as_a_missing_file(tmp_path, cli):
+    done = cli("bench", "baseline", "--suite", "case.csv", cwd=tmp_path)
+    assert (done.returncode, done.stderr.strip()) == (1, "Error: The manifest case.csv does not exist.")
+
+
 def test_own_cases_run_past_a_broken_one_and_their_text_stays_text(tmp_path, slicer):
     phantom = brain_phantom(1, coarse=True, side="left")
     write_nifti(phantom.lesion.mask, phantom.write(tmp_path / "brain") / "lesion.nii.gz")

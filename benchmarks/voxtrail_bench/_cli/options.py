@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from voxtrail._errors import VoxtrailError
 from voxtrail_bench._suites import SUITES
 
 if TYPE_CHECKING:
@@ -44,5 +45,9 @@ def suite_source(
         options[name.strip().replace("-", "_")] = value.strip()
     if suite not in SUITES and labels is None and Path(suite).is_file():
         suite, labels = "manifest", Path(suite)
+    elif suite not in SUITES and Path(suite).suffix:
+        raise VoxtrailError(
+            "Give the manifest once, as --suite or as --labels." if labels else f"The manifest {suite} does not exist."
+        )
     data, labels = (path and path.expanduser().absolute() for path in (data, labels))
     return SuiteSource(name=suite, data=data, labels=labels, options=options, limit=limit)
