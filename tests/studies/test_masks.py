@@ -168,3 +168,8 @@ def test_a_scan_is_not_taken_for_a_map_of_many_labels(tmp_path):
     scan = np.arange(256, dtype=np.uint8).reshape(4, 8, 8)
     with pytest.raises(StudyError, match="not a mask: it has 255 different values"):
         read_masks(h.write_nifti(tmp_path / "flair.nii", scan, np.eye(4)))
+
+
+def test_rounding_errors_in_a_label_are_not_counted_as_labels(tmp_path):
+    noisy = np.linspace(0.999, 1.001, 256, dtype=np.float32).reshape(4, 8, 8)
+    assert list(read_masks(h.write_nifti(tmp_path / "mask.nii", noisy, np.eye(4)))) == ["1"]

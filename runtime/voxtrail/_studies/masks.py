@@ -145,10 +145,11 @@ def _labels(labels: Volume) -> Iterator[tuple[str, Volume]]:
             raise ValueError("not a mask: its values are neither labels nor probabilities")
         yield "1", labels.with_voxels(voxels >= 0.5)
         return
+    values = np.unique(np.rint(values))
     if len(values) > _MAX_LABELS or (values.size and values.min() < -1) or len(values) * voxels.size > 2**34:
         raise ValueError(f"not a mask: it has {len(values):,} different values")
     voxels = np.rint(voxels) if voxels.dtype.kind == "f" else voxels
-    for value in np.unique(np.rint(values[values > 0.5])):
+    for value in values[values > 0]:
         yield str(int(value)), labels.with_voxels(voxels == int(value))
 
 
