@@ -100,6 +100,6 @@ def test_a_dry_run_lists_the_cases_and_writes_nothing(tmp_path, cli):
 def test_a_run_in_which_every_episode_failed_cannot_be_scored(tmp_path, cli, slicer):
     (tmp_path / "scan.nii").write_text("not an image")
     (tmp_path / "cases.csv").write_text("case,study,question,options,answer\none,scan.nii,Side?,left|right,left\n")
-    run(SuiteSource(name=str(tmp_path / "cases.csv")), tmp_path / "run", slicer, model="baseline")
+    run(SuiteSource(name="manifest", labels=tmp_path / "cases.csv"), tmp_path / "run", slicer, model="baseline")
     scored = cli("bench", "score", tmp_path / "run")
     assert (scored.returncode, "No episode could be scored" in scored.stderr) == (1, True)
