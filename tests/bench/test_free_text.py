@@ -43,6 +43,8 @@ def mapped(suite_name, key, text):
         ("Non-enhancing astrocytoma", OTHER),
         ("Glioblastoma not otherwise specified", BRAIN),
         ("High-grade glioma", None),
+        ("Cannot say; no tumour can be assessed", None),
+        ("Glioblastoma, or lymphoma", None),
         ("", None),
     ],
 )
@@ -96,6 +98,7 @@ def test_the_lung_questions_are_read_in_clinical_words(key, text, option):
         ("nodes", "There are no hypermetabolic lymph nodes.", "no"),
         ("nodes", "Yes, with no other uptake", "yes"),
         ("nodes", "No idea", None),
+        ("nodes", "Yes, or no", None),
         ("growth", "It has not grown: unchanged.", "stable"),
         ("side", "Left, not right", "left"),
     ],

@@ -145,6 +145,7 @@ def test_a_point_that_names_no_series_among_two_spaces_is_no_evidence_and_no_exc
         (tmp_path / "answers.csv").write_text(f"case,side,r,a,s,series\nphantom-brain-0001,A,{point},{series}")
         results = run(source, tmp_path / f"run{series}", slicer, track="open", answers=tmp_path / "answers.csv")
         found.append(results.episodes[0].score.facts["evidence"])
+        assert any("could not be placed" in each for each in results.summary.warnings) == (not series)
     assert found == ["on the lesion", "no evidence"]
 
 

@@ -228,6 +228,7 @@ def test_a_random_reader_scores_chance_within_its_interval(tmp_path, slicer, poi
         ({"grid_size": 40}, "grid_size: Input should be less than or equal to 26"),
         ({"of": "medspot"}, "medspot is a protocol"),
         ({"of": "selective"}, "selective is a protocol"),
+        ({"of": "cases.csv"}, "Give a manifest as --labels cases.csv"),
         ({"regions": "/masks"}, "relative to --data"),
         ({"data": "."}, "Say which suite --data holds"),
     ],

@@ -1,6 +1,7 @@
 """Suites that put another suite's cases to a new use."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import ConfigDict
@@ -37,6 +38,8 @@ class Wrapping(Suite[Options]):
         own = {"of": _inner_name(source, self.phantoms)} | {k: v for k, v in source.options.items() if k in known}
         super().__init__(source.model_copy(update={"options": own}))
         passed_on = {name: value for name, value in source.options.items() if name not in known}
+        if Path(own["of"]).suffix:
+            raise VoxtrailError(f"--set of names a suite. Give a manifest as --labels {own['of']}.")
         # A suite that makes its cases makes some without a lesion, which are of no use here.
         limit = source.limit and 2 * source.limit
         try:

@@ -24,10 +24,11 @@ _NEGATION_BEFORE = re.compile(
 )
 #: As in a checklist: "Glioblastoma: no."
 _DENIED_AFTER = re.compile(r" ?[:?] (?:no|(?:very |less )?unlikely|absent|excluded|ruled out)(?:[.,;!]|$)")
-_ALTERNATIVE = r" (?:or|vs\.?|versus) (?:an? |the )?"
+_ALTERNATIVE = r",? (?:or|vs\.?|versus) (?:an? |the )?"
 _NEGATION_AFTER = re.compile(
     r"(?: \w+){0,2}? (?:(?:is|are|was|seems|has|have) )?(?:(?:very|less|been) )?"
-    r"(?:unlikely|excluded|ruled out|absent|clear|spared|normal|not\b(?! otherwise))"
+    r"(?:unlikely|excluded|ruled out|absent|clear|spared|normal|not\b(?! otherwise)|"
+    r"can be (?:assessed|evaluated|judged))"
 )
 #: What follows "T1" in "T1/2", or "grade II" in "grade II-III".
 _SPAN = re.compile(r"(?<=[\di])(?: ?/ ?| to | or | )(?:\d|i+)\b(?![.,]?\d| ?[mc]m)")
@@ -46,7 +47,7 @@ def map_answer(text: str, options: Sequence[str], wordings: Mapping[str, str]) -
         return found and signed[found]
     said = plain(text)
     by_text = {plain(option): option for option in options}
-    opening = re.match(r"(yes|no)[.,;:!]", said)
+    opening = re.match(r"(yes|no)[.,;:!](?! or\b)", said)
     if option := by_text.get(said) or (opening and by_text.get(opening[1])):
         return option
     mentions = [

@@ -133,6 +133,8 @@ def _effort(trajectory: Trajectory) -> dict[str, float]:
         "cost_usd": None if None in costs else sum(filter(None, costs)),
         "unreadable_series": sum(bool(each.error and each.error.code == "unreadable_series") for each in actions)
         or None,
+        "unused_points": sum(not each.ok and (each.actor, each.name) == ("program", "bookmark") for each in actions)
+        or None,
     }
     return {name: float(value) for name, value in effort.items() if value is not None}
 
@@ -144,8 +146,8 @@ def _add_shortfalls(results: Results) -> None:
         warnings.append(f"The run is unfinished: {results.pending} of {total} episodes have not been run.")
     if failed := results.failed:
         warnings.append(
-            f"{len(failed)} of {total} episodes failed through no fault of the reader and are left out of the scores. "
-            "Add --retry-failed to run them again."
+            f"{len(failed)} of {total} episodes failed in Slicer, the data or the model's backend, "
+            "and are left out of the scores. Add --retry-failed to run them again."
         )
         lost = [(each.case.unit, Tally(0, len(each.case.labels))) for each in failed]
         for name in [name for name in ("task", "strict") if name in summary.metrics]:
@@ -156,4 +158,9 @@ def _add_shortfalls(results: Results) -> None:
         warnings.append(f"{len(missing)} cases of the suite were not found or not usable, and were not run.")
     if unreadable := sum("unreadable_series" in each.score.values for each in results.scored):
         warnings.append(f"In {unreadable} episodes the reader asked for a series that could not be decoded.")
+    if unused := sum("unused_points" in each.score.values for each in results.scored):
+        warnings.append(
+            f"In {unused} episodes the point given could not be placed, and counts as no evidence. "
+            "Points are RAS millimetres, not LPS or voxels, and a series is named by its id."
+        )
     summary.warnings[:0] = warnings

@@ -71,6 +71,8 @@ def _plug_in(kind: str, name: str) -> Backend:
     """An entry point's object, given `name` if there is one, or the object `name` of the module `kind`."""
     spec = f"{kind}:{name}" if name else kind
     registered = entry_points(group=_PLUG_INS, name=kind)
+    if kind.endswith(".py"):
+        raise VoxtrailError(f"Name a backend by its module, not its file: {Path(kind).stem}:{name}, from that folder.")
     if not registered and not all(part.isidentifier() for part in f"{kind}.{name}".split(".")):
         raise VoxtrailError(f"There is no model {spec!r}. {_known_specs()}")
     if str(Path.cwd()) not in sys.path:

@@ -72,4 +72,5 @@ def _run_lines(found: RunVerification) -> list[str]:
     if found.status == "sealed":
         return [f"sealed: a run of {counts}."]
     others = [f"Also {problem.path}: {problem.cause}." for problem in found.problems[1:]]
-    return [f"{found.status}: {found.cause}.", *others, f"Sound: {counts}."]
+    sound = "Signed for and sound so far" if found.status == "unfinished" else "Sound"
+    return [f"{found.status}: {found.cause}.", *others, f"{sound}: {counts}."]
