@@ -15,7 +15,7 @@ from typing import ParamSpec, TypeVar, cast
 
 from voxtrail._errors import VoxtrailError
 from voxtrail._expert.finding import Scan
-from voxtrail._slicer.process_group import OWN_PROCESS_GROUP
+from voxtrail._slicer.children import OWN_PROCESS_GROUP
 from voxtrail._voxel_files import backing_file, write_scratch
 from voxtrail_actions.errors import Refusal
 

@@ -19,8 +19,8 @@ from pathlib import Path
 import psutil
 
 from voxtrail._errors import SlicerError
+from voxtrail._slicer.children import OWN_PROCESS_GROUP, failure, inherited_environment
 from voxtrail._slicer.client import Address
-from voxtrail._slicer.process_group import OWN_PROCESS_GROUP
 from voxtrail_actions._wire_desktop import TOKEN_VARIABLE
 
 #: Long enough for a person to allow pydantic's installation, and for pip to do it.
@@ -48,7 +48,6 @@ class DesktopProcess:
             )
             self._messages = resources.enter_context(tempfile.TemporaryFile())
             script = _stage(Path(folder), self._listener.getsockname()[1], attended=not virtual_screen)
-            environment = {name: value for name, value in os.environ.items() if name.upper().startswith(_INHERITED)}
             try:
                 self._process = subprocess.Popen(
                     [*virtual_screen, program, "--no-splash", "--ignore-slicerrc", "--python-script", str(script)],
@@ -56,7 +55,7 @@ class DesktopProcess:
                     stdout=self._messages,
                     stderr=subprocess.STDOUT,
                     cwd=tempfile.gettempdir(),
-                    env=environment | {TOKEN_VARIABLE: self._token},
+                    env=inherited_environment(_INHERITED) | {TOKEN_VARIABLE: self._token},
                     **OWN_PROCESS_GROUP,
                 )
             except OSError as error:
@@ -83,8 +82,10 @@ class DesktopProcess:
             if report is not None:
                 raise SlicerError(f"Slicer could not start the bridge. {report}")
             if not running:
-                raise self._failure(f"Slicer quit before its bridge started (exit code {self._process.returncode}).")
-        raise self._failure(f"Slicer did not start its bridge within {_START_TIMEOUT_SECONDS} s.")
+                raise failure(
+                    f"Slicer quit before its bridge started (exit code {self._process.returncode}).", self._messages
+                )
+        raise failure(f"Slicer did not start its bridge within {_START_TIMEOUT_SECONDS} s.", self._messages)
 
     def stop(self) -> None:
         family = self._family()
@@ -120,10 +121,6 @@ class DesktopProcess:
             if self.running:
                 return psutil.Process(self._process.pid).children(recursive=True)
         return []
-
-    def _failure(self, what: str) -> SlicerError:
-        self._messages.seek(0)
-        return SlicerError(f"{what} {self._messages.read().decode(errors='replace').strip()[-2000:]}".strip())
 
 
 def _find_program(path: str) -> str:

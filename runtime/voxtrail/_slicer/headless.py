@@ -1,15 +1,13 @@
 """The child process that runs the headless host."""
 
-import os
 import secrets
 import subprocess
 import sys
 import tempfile
 import threading
 
-from voxtrail._errors import SlicerError
+from voxtrail._slicer.children import OWN_PROCESS_GROUP, failure, inherited_environment
 from voxtrail._slicer.client import Address
-from voxtrail._slicer.process_group import OWN_PROCESS_GROUP
 
 _START_TIMEOUT_SECONDS = 180
 #: Slicer gets no key, proxy setting or working folder: only what Python and VTK need to start.
@@ -23,7 +21,6 @@ class HeadlessProcess:
     def __init__(self) -> None:
         self._token = secrets.token_urlsafe(32)
         self._messages = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
-        environment = {name: value for name, value in os.environ.items() if name.upper().startswith(_INHERITED)}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "voxtrail_slicer.headless"],
             stdin=subprocess.PIPE,
@@ -31,7 +28,7 @@ class HeadlessProcess:
             stderr=self._messages,
             bufsize=0,
             cwd=tempfile.gettempdir(),
-            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
+            env=inherited_environment(_INHERITED) | {"OPENBLAS_NUM_THREADS": "1"},
             **OWN_PROCESS_GROUP,
         )
         assert self._process.stdin is not None
@@ -56,9 +53,7 @@ class HeadlessProcess:
                     return Address(int(line.split()[1]), self._token)
         finally:
             deadline.cancel()
-        self._messages.seek(0)
-        last_words = self._messages.read().decode(errors="replace").strip()[-2000:]
-        raise SlicerError(f"Slicer did not start (exit code {self._process.wait()}). {last_words}".strip())
+        raise failure(f"Slicer did not start (exit code {self._process.wait()}).", self._messages)
 
     def stop(self) -> None:
         self._process.kill()
