@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from voxtrail._cli._shared import print_json, printable
+from voxtrail._cli._shared import aligned, print_json, printable
 from voxtrail_bench._report.words import interval, number, title
 from voxtrail_bench._scoring.comparison import Comparison
 from voxtrail_bench._scoring.results import Results
@@ -73,7 +73,5 @@ def _some(ids: Sequence[str]) -> str:
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    rows = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for line in aligned([[printable(cell).replace("\n", " ") for cell in row] for row in rows]):
+        print(line)

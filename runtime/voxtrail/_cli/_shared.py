@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -33,3 +34,9 @@ def printable(text: str) -> str:
         ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs") and char not in "\n\t" else char
         for char in text
     )
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A line for each row. None is wrapped or cut, so that a row can be searched for."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

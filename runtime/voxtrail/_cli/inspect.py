@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voxtrail._cli._shared import JsonOption, SlicerOption, new_app, print_json, printable
+from voxtrail._cli._shared import JsonOption, SlicerOption, aligned, new_app, print_json, printable
 from voxtrail._errors import StudyError, VoxtrailError
 
 if TYPE_CHECKING:
@@ -97,11 +97,8 @@ def _row(info: "SeriesInfo", opening: str) -> tuple[str, ...]:
 
 
 def _print_series(study: "Study") -> None:
-    # Never wrapped or cut, so that a row can be searched for.
-    rows = [_COLUMNS, *(_row(series.info, study.opening) for series in study.series)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(_line("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()))
+    for line in aligned([_COLUMNS, *(_row(series.info, study.opening) for series in study.series)]):
+        print(_line(line))
     print("* An episode opens on this series.")
     for title, field in (("Warnings", "warnings"), ("Notes", "notes")):
         ids_by_text = defaultdict(list)
@@ -126,5 +123,4 @@ def _print_left_out(title: str, items: "tuple[LeftOut, ...]") -> None:
 
 
 def _line(text: str) -> str:
-    encoding = sys.stdout.encoding or "utf-8"
-    return printable(text).replace("\n", "\\n").encode(encoding, "backslashreplace").decode(encoding)
+    return printable(text).replace("\n", "\\n")
