@@ -152,8 +152,8 @@ def _grow(image: Volume, seed_ras: Floats, peak: float, smallest_ml: float, shif
         # Blur lowers a small focus' peak and widens its foot, so its true edge lies higher up.
         mask = shapes.part_at(values >= min(edge + 0.12 * (peak - background), values[core].min()), seed_kji)
         return _Focus(image.with_voxels(mask), peak, background, unresolved=True)
-    _, warm_beyond = _surroundings(values, away_mm, 2.5 * _RESOLUTION_MM)
     if mask.sum() * image.voxel_ml > _UNEVEN_ML:
+        _, warm_beyond = _surroundings(values, away_mm, 2.5 * _RESOLUTION_MM)
         # A large tumour is uneven, and 40% of its hottest spot can leave out most of it.
         floors = (max(2 * warm_side, 0.08 * peak), max(2 * warm_beyond, 0.18 * peak))
         mask = _with_dead_centre(values, mask, step_mm, floors[0]) | _with_shoulder(values, mask, step_mm, floors[1])
