@@ -32,10 +32,8 @@ class Anatomy:
     def __init__(self, volume: Volume, info: SeriesInfo) -> None:
         self._volume, self._info = volume, info
         self._stride = np.maximum(1, np.array(volume.size_ijk) // _COARSE_VOXELS)
-        i, j, k = self._stride
-        self.coarse = Volume(
-            np.array(volume.voxels[::k, ::j, ::i], dtype=np.float32), volume.ijk_to_ras @ np.diag([i, j, k, 1])
-        )
+        thinned = volume.thinned(self._stride)
+        self.coarse = thinned.with_voxels(np.array(thinned.voxels, dtype=np.float32))
 
     @property
     def whole_box(self) -> Floats:

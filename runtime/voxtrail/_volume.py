@@ -99,6 +99,11 @@ class Volume:
         ijk_to_ras[:3, 3] = self.to_ras((i0, j0, k0))
         return type(self)(self.voxels[k0 : k1 + 1, j0 : j1 + 1, i0 : i1 + 1], ijk_to_ras)
 
+    def thinned(self, stride_ijk: ArrayLike) -> Self:
+        """Every so many voxels along each axis, from the first. No copy."""
+        i, j, k = np.asarray(stride_ijk)
+        return type(self)(self.voxels[::k, ::j, ::i], self.ijk_to_ras @ np.diag([i, j, k, 1]))
+
     def around(self, point_ras: ArrayLike, radius_mm: float) -> Self:
         centre_ijk, reach = self.to_ijk(point_ras), radius_mm / self.spacing_mm
         return self.crop(centre_ijk - reach, centre_ijk + reach)

@@ -32,8 +32,7 @@ class Chest:
     """Where a CT has room for a nodule, away from any tumour that it already has."""
 
     def __init__(self, ct: Volume, tumour_ras: Vector | None = None) -> None:
-        i, j, k = np.maximum(1, np.rint(2.5 / ct.spacing_mm)).astype(int)
-        coarse = Volume(np.asarray(ct.voxels[::k, ::j, ::i]), ct.ijk_to_ras @ np.diag([i, j, k, 1]))
+        coarse = ct.thinned(np.maximum(1, np.rint(2.5 / ct.spacing_mm)).astype(int))
         body = np.array([ndimage.binary_fill_holes(_largest(each > _AERATED_HU)) for each in coarse.voxels])
         labels, _ = ndimage.label(ndimage.binary_opening(body & (coarse.voxels < _AERATED_HU)))
         sizes = np.bincount(labels.ravel())

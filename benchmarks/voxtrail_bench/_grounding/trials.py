@@ -10,6 +10,8 @@ import numpy as np
 
 from voxtrail._episode import Episode, EpisodeSettings, Observation
 from voxtrail._errors import VoxtrailError
+from voxtrail._expert import grid
+from voxtrail._mask_blob import crop_to_mask
 from voxtrail._slicer import Slicer
 from voxtrail._volume import Floats, Volume, as_vector
 from voxtrail_actions.base import Value, Vector
@@ -17,6 +19,7 @@ from voxtrail_actions.expert_results import Candidates
 from voxtrail_actions.task import Question, Task
 from voxtrail_bench._grounding.cases import Case, Group, Lesion, Modality
 from voxtrail_bench._grounding.nodules import Placement
+from voxtrail_bench._scoring import localisation
 
 Aim = Literal["centre", "5 mm off", "10 mm off", "15 mm off", "5 mm outside", "normal tissue"]
 Tool = Literal["segment_at", "segment_threshold"]
@@ -92,7 +95,7 @@ def _aims(lesion: Lesion, volume: Volume, directions: int, random: np.random.Gen
     from scipy.spatial import KDTree
 
     truth = lesion.truth
-    inside_ras = truth.to_ras(np.argwhere(truth.voxels)[:, ::-1])
+    inside_ras = grid.points_ras(truth)
     centre_ras = inside_ras.mean(axis=0)
     yield "centre", centre_ras
     for aim in LESION_AIMS[1:] * directions:
@@ -130,7 +133,8 @@ def _trial(episode: Episode, tool: Tool, aim: Aim, point_ras: Floats, lesion: Le
     dice = None if aim == "normal tissue" else 0.0
     if seen.ok:
         if dice is not None:
-            dice = _dice(Volume.from_sitk(episode.mask(str(seen.data["id"]))), lesion.truth)
+            mask = crop_to_mask(Volume.from_sitk(episode.mask(str(seen.data["id"]))))
+            dice = round(localisation.dice(mask, lesion.truth), 4)
         # Or every later frame would have to outline it.
         _act(episode, "retract", id=seen.data["id"])
     return Trial.model_validate(
@@ -154,12 +158,6 @@ def _limits(episode: Episode, lesion: Lesion, volume: Volume, point_ras: Floats)
     mean = measured("mean", 3)
     half = 30 if volume.voxels.min() < -500 else abs(mean) / 4
     return {"min": mean - half, "max": mean + half}
-
-
-def _dice(mask: Volume, truth: Volume) -> float:
-    index_ijk = mask.nearest_ijk(truth.to_ras(np.argwhere(truth.voxels)[:, ::-1]))
-    shared = np.count_nonzero(mask.voxels[tuple(index_ijk.T[::-1])])
-    return round(float(2 * shared / (np.count_nonzero(mask.voxels) + len(index_ijk))), 4)
 
 
 def _search(episode: Episode, lesion: Lesion) -> Search:

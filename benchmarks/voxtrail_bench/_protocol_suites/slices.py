@@ -6,7 +6,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 from skimage.measure import find_contours
 
-from voxtrail._expert.grid import regrid
+from voxtrail._expert.grid import corners_ras, regrid
 from voxtrail._study import Series
 from voxtrail._viewer.stack import Stack
 from voxtrail._volume import Volume
@@ -48,7 +48,7 @@ def ct_preset(series: Series, lesion: Volume) -> str | None:
     if series.info.unit != "HU":
         return None
     volume = series.load()
-    corners_ijk = volume.to_ijk(lesion.to_ras(np.outer([0, 1], np.subtract(lesion.size_ijk, 1))))
+    corners_ijk = volume.to_ijk(corners_ras(lesion))
     reach_ijk = _SURROUNDINGS_MM / volume.spacing_mm
     near = volume.crop(corners_ijk.min(axis=0) - reach_ijk, corners_ijk.max(axis=0) + reach_ijk)
     around = near.voxels[regrid(lesion, near, order=0) == 0]

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from voxtrail._expert import grid
 from voxtrail._mask_blob import decode_mask
 from voxtrail._volume import Floats, Volume
 from voxtrail_actions.base import Vector
@@ -66,7 +67,7 @@ def localise(claim: Claim | None, truth: Truth) -> Localisation:
         return Localisation("no evidence")
     if claim.space != truth.space:
         return Localisation("other study")
-    filled_ras = _filled_ras(target)
+    filled_ras = grid.points_ras(target)
     reach_mm = np.abs(target.ijk_to_ras[:3, :3]).sum(axis=1) / 2 + _TOLERANCE_MM
     low_ras, high_ras = filled_ras.min(axis=0) - reach_mm, filled_ras.max(axis=0) + reach_mm
     key_slices = bool(np.all((low_ras <= claim.key_slices_ras) & (claim.key_slices_ras <= high_ras)))
@@ -88,7 +89,7 @@ def cited_mask_dice(trajectory: Trajectory, truth: Truth) -> float | None:
 def dice(first: Volume, second: Volume) -> float:
     """The overlap is counted on the finer of the two grids."""
     fine, rough = sorted((first, second), key=lambda mask: mask.voxel_ml)
-    overlap_ml = int(holds(rough, _filled_ras(fine)).sum()) * fine.voxel_ml
+    overlap_ml = int(holds(rough, grid.points_ras(fine)).sum()) * fine.voxel_ml
     total_ml = sum(int(mask.voxels.sum()) * mask.voxel_ml for mask in (first, second))
     return min(2 * overlap_ml / total_ml, 1.0)
 
@@ -100,7 +101,3 @@ def holds(mask: Volume, points_ras: Floats) -> np.typing.NDArray[np.bool_]:
     held = np.zeros(within.shape, bool)
     held[within] = mask.voxels[tuple(index_ijk[within].T[::-1])]
     return held
-
-
-def _filled_ras(mask: Volume) -> Floats:
-    return mask.to_ras(np.argwhere(mask.voxels)[:, ::-1])

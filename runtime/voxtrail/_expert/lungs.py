@@ -27,8 +27,7 @@ TIGHT_BALL_MM = 15.0
 class Lungs:
     def __init__(self, scan: Scan) -> None:
         # Reading every voxel of a whole-body CT would take most of the time of a first call.
-        i, j, k = np.maximum(1, (0.55 * _STEP_MM / scan.volume.spacing_mm).astype(int))
-        thinned = Volume(scan.volume.voxels[::k, ::j, ::i], scan.volume.ijk_to_ras @ np.diag([i, j, k, 1]))
+        thinned = scan.volume.thinned(np.maximum(1, (0.55 * _STEP_MM / scan.volume.spacing_mm).astype(int)))
         image = grid.isotropic(thinned, _STEP_MM)
         air = _lung_air(image)
         self.found = bool(air.any())

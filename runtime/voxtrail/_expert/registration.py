@@ -163,8 +163,7 @@ def align(moving: Scan, fixed: Scan, moving_to_fixed: Floats) -> Alignment:
     judge = _Judge(moving, fixed)
     # A PET on every voxel of a CT would be fifty times its size, and no sharper.
     stride = np.maximum(1, np.floor(moving.volume.spacing_mm / fixed.volume.spacing_mm / 2)).astype(int)
-    i, j, k = stride
-    target = Volume(fixed.volume.voxels[::k, ::j, ::i], fixed.volume.ijk_to_ras @ np.diag([*stride, 1]))
+    target = fixed.volume.thinned(stride)
     blank = -1000.0 if moving.info.unit == "HU" else 0.0
     ours = judge.fixed
     theirs = resample(judge.moving, ours, moving_to_fixed, 0.0).voxels

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from voxtrail._expert import grid
 from voxtrail_bench._protocol_suites.selective import hiding
 from voxtrail_bench._protocol_suites.selective.summary import CONDITIONS, summarise_selective
 from voxtrail_bench._protocol_suites.wrapping import Wrapping, WrappingOptions, kind_question
@@ -32,7 +33,7 @@ class Selective(Wrapping[WrappingOptions]):
         # Worked out in every condition, so that a case with no room for a control fails in all three.
         elsewhere = hiding.control_region(around_lesion, mask, series, seed=str(case.extra["original"]))
         region = {"hidden": around_lesion, "control": elsewhere}.get(str(case.extra["condition"]))
-        corners_ras = region and region.to_ras([(0, 0, 0), [n - 1 for n in region.size_ijk]]).round(3).tolist()
+        corners_ras = region and grid.corners_ras(region).round(3).tolist()
         truth = opened.truth.model_copy(update={"extra": {"blanked_ras": corners_ras}})
         return Opened(
             hiding.with_hidden(opened.study, series.info, region), truth, f"{opened.instructions} {_RULES}".strip()

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from voxtrail._expert.grid import points_ras
 from voxtrail._mask_blob import decode_mask
 from voxtrail._volume import Volume
 from voxtrail_actions.base import PLANE_AXIS, Plane, Value, Vector
@@ -175,4 +176,4 @@ def _by_instruction(trajectory: Trajectory) -> list[list[ActionEntry]]:
 def _gap_mm(mask: Volume, point_ras: Vector) -> float:
     if mask.value_at(point_ras):
         return 0
-    return float(np.linalg.norm(mask.to_ras(np.argwhere(mask.voxels)[:, ::-1]) - point_ras, axis=1).min())
+    return float(np.linalg.norm(points_ras(mask) - point_ras, axis=1).min())
